@@ -1,0 +1,1 @@
+"""Quadrature, optimisation, tabulation and expressions. No statistics."""

@@ -1,0 +1,55 @@
+"""Array types and conventions.
+
+Batched arrays put the members of the batch on the *last* axis, so that NumPy's inner loops are
+long. A set of points is a sequence with one array per coordinate; the arrays broadcast together.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Points: TypeAlias = Sequence[Any] | Array
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def quietly(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Silence floating-point warnings: far tails overflow by design, and results are checked."""
+
+    @wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def stack(parts: Points, shape: tuple[int, ...] | None = None) -> Array:
+    """Broadcast `parts` against each other (or to `shape`) and stack them on a new first axis."""
+    if shape is None:
+        shape = np.broadcast_shapes(*(np.shape(part) for part in parts))
+    out = np.empty((len(parts), *shape))
+    for i, part in enumerate(parts):
+        out[i] = part
+    return out
+
+
+def scatter(dimension: int, count: int) -> Array:
+    """Return `count` fixed, well-spread points of (-1, 1)^dimension, with no special values."""
+    ratio = 2.0
+    for _ in range(30):
+        ratio = (1 + ratio) ** (1 / (dimension + 1))
+    steps = ratio ** -np.arange(1.0, dimension + 1)
+    return np.asarray(2 * ((0.37 + steps[:, None] * np.arange(1, count + 1) * 7) % 1) - 1)
+
+
+def logsumexp(values: Array, axis: int = 0) -> Array:
+    """Return log(sum(exp(values))) along `axis`, several times faster than SciPy's."""
+    top = values.max(axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return np.asarray(np.log(np.exp(values - top).sum(axis)) + top.squeeze(axis))

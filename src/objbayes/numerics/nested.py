@@ -1,0 +1,157 @@
+"""The marginal density of the first coordinate of a batch of densities, by nested quadrature."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.curves import Curves, Nodes, stretch
+from objbayes.numerics.lines import Accuracy, Survey, allowed_error, refine, survey, visit
+from objbayes.numerics.peaks import Batched, Peak
+
+_MOST_LINES = 4096  # at once, which bounds the memory
+_AROUND_MODE = np.array([-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0])[:, None]
+_FAR = stretch(np.array([7.0, 9.0, 12.0, 16.0, 20.0, 25.0, 30.0]))[:, None]
+
+
+@dataclass(frozen=True)
+class Nested:
+    """Integrates exp(function) over all coordinates but the first, one inside another.
+
+    Every line finds its own centre and scale, so curved ridges and funnels are followed. The
+    normal approximation at `peak` gives only the first guess. `others` are further modes, of shape
+    (modes, members, d) with NaN for none; every line visits them.
+    """
+
+    function: Batched
+    members: Array
+    peak: Peak
+    accuracy: Accuracy
+    smooth: bool
+    others: Peak | None = None
+
+    @property
+    def rough_log_mass(self) -> Array:
+        """Laplace's approximation to the log of each integral."""
+        return np.asarray(self.peak.value + np.linalg.slogdet(2.5 * self.peak.basis)[1])
+
+    @quietly
+    def marginal(self, log_mass: Array | None = None, far: bool = False) -> Curves:
+        """Return the marginal densities. With `far`, look for mass far out in both tails.
+
+        `log_mass`, the rough size of each integral, decides which parts need little accuracy.
+        """
+        count, d = self.peak.x.shape
+        # Lower triangular, so that each coordinate is guessed from those outside it.
+        root = np.asarray(np.linalg.qr(self.peak.basis.mT, mode="r")).mT
+        sd = root[:, range(d), range(d)]
+        slopes = (root / sd[:, None]).transpose(1, 2, 0)
+        sd = np.abs(sd).T
+        if log_mass is None:
+            log_mass = self.rough_log_mass
+        lines = np.arange(count)
+        allowance = log_mass + np.log(self.accuracy.tolerance)
+        # The notes: an error, then each inner coordinate's offset from its guess and log scale.
+        notes = np.zeros((2 * d - 1, count))
+        notes[2::2] = np.log(sd[1:])
+        centre = self.peak.x[:, 0]
+        level = _Level(self, slopes, lines, np.empty((0, count)), self.peak.x.T, allowance, sd[0])
+        found = survey(
+            level,
+            centre,
+            sd[0],
+            notes[: 2 * d - 1 if d > 1 else 0],
+            np.full(count, -np.inf),
+            0.0,
+            self.smooth,
+        )
+        nodes = level.visit_modes(found, lines)
+        if far:
+            nodes = visit(
+                level, found, nodes, found.centre + found.scale * np.concatenate([-_FAR, _FAR])
+            )
+        return refine(level, found, nodes, np.full(count, -np.inf), self.accuracy)
+
+
+@dataclass(frozen=True)
+class _Level:
+    """The integrand of lines along one coordinate, with those outside it fixed."""
+
+    whole: Nested
+    slopes: Array  # (d, d, members): how the guesses follow the outer coordinates
+    member: Array  # (lines,): positions in the batch
+    fixed: Array  # (outer coordinates, lines)
+    guess: Array  # (this and inner coordinates, lines)
+    allowance: Array  # (lines,): log of the absolute error allowed
+    width: Array  # (lines,)
+
+    def __call__(self, lines: Array, x: Array, notes: Array) -> Array:
+        whole, depth = self.whole, len(self.fixed)
+        member = self.member[lines]
+        if len(self.guess) == 1:
+            return whole.function(whole.members[member], [*self.fixed[:, None, lines], x])[None]
+        offset, reach = x - self.guess[0, lines], 8 * self.width[lines]
+        guess = self.guess[1:, None, lines] + self.slopes[depth + 1 :, depth][
+            :, None, member
+        ] * np.clip(offset, -reach, reach)
+        allowance = self.allowance[lines] - np.log(8 * (self.width[lines] + np.abs(offset)))
+        outer = np.empty((depth + 1, *x.shape))
+        outer[:depth], outer[depth] = self.fixed[:, None, lines], x
+        notes = np.broadcast_to(notes, (len(notes), *x.shape)).reshape(len(notes), -1)
+        member = np.tile(member, len(x))
+        outer, guess = outer.reshape(depth + 1, -1), guess.reshape(len(guess), -1)
+        out = np.empty((1 + len(notes), x.size))
+        most = _MOST_LINES // 16 ** (len(guess) - 1)
+        for start in range(0, x.size, most):
+            part = slice(start, start + most)
+            inner = _Level(
+                whole,
+                self.slopes,
+                member[part],
+                outer[:, part],
+                guess[:, part],
+                allowance.ravel()[part],
+                np.exp(notes[2, part]),
+            )
+            out[:, part] = inner.integrate(notes[:, part])
+        return out.reshape(-1, *x.shape)
+
+    def integrate(self, hints: Array) -> Array:
+        """Return each line's log mass and notes, starting from the notes of a neighbour."""
+        whole = self.whole
+        accuracy = replace(whole.accuracy, tolerance=0.2 * whole.accuracy.tolerance)
+        notes = hints[2:] if len(self.guess) > 1 else hints[:0]
+        centre = self.guess[0] + hints[1]
+        found = survey(
+            self, centre, self.width, notes, self.allowance, accuracy.tolerance, whole.smooth
+        )
+        log_mass, error = found.log_mass, found.error
+        rough = ~(error <= allowed_error(log_mass, self.allowance, accuracy.tolerance))
+        if whole.others is not None:
+            rough[:] = True
+        empty = log_mass == -np.inf
+        if (lines := np.flatnonzero(rough & (~empty | (whole.others is not None)))).size:
+            curves = refine(self, found, self.visit_modes(found, lines), self.allowance, accuracy)
+            log_mass[lines] = np.where(curves.open.any(0), np.nan, curves.log_mass)
+            log_mass[lines[curves.peak == -np.inf]] = -np.inf
+            error[lines] = curves.relative_error
+        if empty.any():
+            log_mass[(log_mass == -np.inf) & np.isnan(found.values[0]).any(0)] = np.nan
+        out = np.array([log_mass, error, found.centre - self.guess[0], np.log(found.scale)])
+        if len(notes):
+            best = np.fmax(found.values[0], -np.inf).argmax(0)
+            out = np.concatenate([out, found.values[2:, best, np.arange(len(best))]])
+        if empty.any():
+            out[2:, empty] = hints[1:, empty]
+        return out
+
+    def visit_modes(self, found: Survey, lines: Array) -> Nodes:
+        """Return the grids of `lines`, with nodes around each known mode."""
+        nodes, modes = found.nodes(lines), self.whole.others
+        if modes is None:
+            return nodes
+        axis = len(self.fixed)
+        centre = modes.x[:, self.member, axis]
+        sd = np.linalg.norm(modes.basis[:, self.member, axis], axis=-1)
+        x = (centre[:, None] + sd[:, None] * _AROUND_MODE).reshape(-1, len(self.member))
+        return visit(self, found, nodes, x)

@@ -1,0 +1,115 @@
+"""Turning a costly function of several variables into a sum of small tables."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from objbayes.numerics.arrays import Array, scatter
+from objbayes.numerics.symbolic import Expr, constant
+from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, seamless
+from objbayes.numerics.tables import Table, tabulated
+
+# Maps points (d, N) to values (..., N), with NaN where it cannot be computed accurately.
+Costly = Callable[[Array], Array]
+
+NO_INTERACTION = 2e-5
+_STAGES = (np.arange(1, 13) / 4, np.arange(13, 19) / 4, np.arange(5.0, 23.0))  # in asinh(x)
+
+
+def trial_points(anchor: Array) -> Array:
+    """Return points (d, N) near to and far from `anchor`, at which to test an identity."""
+    radius = np.repeat([1.2, 3.0, 9.0], [5, 4, 3])
+    return np.asarray(anchor[:, None] + scatter(len(anchor), len(radius)) * radius)
+
+
+def interaction(
+    function: Costly, anchor: Array, first: Sequence[int], second: Sequence[int]
+) -> Array:
+    """Measure how far `function` is from being additive in two sets of coordinates.
+
+    The result is the largest mixed difference, for each output, or inf if none can be computed.
+    """
+    trial = trial_points(anchor)
+    points = np.tile(anchor[:, None, None], (1, 3, trial.shape[1]))
+    points[first, 0], points[second, 1] = trial[first], trial[second]
+    points[[*first, *second], 2] = trial[[*first, *second]]
+    values = function(np.column_stack([anchor, points.reshape(len(anchor), -1)]))
+    moved = (values[..., 1:] - values[..., :1]).reshape(*values.shape[:-1], 3, -1)
+    mixed = np.abs(moved[..., 2, :] - moved[..., 0, :] - moved[..., 1, :])
+    mixed[..., 5:] /= 30  # far points are noisier
+    return np.where(np.isfinite(mixed).sum(-1) >= 2, np.fmax.reduce(mixed, axis=-1), np.inf)
+
+
+def section(function: Costly, anchor: Array, block: Sequence[int]) -> Costly:
+    """Restrict `function` to the coordinates `block`, holding the others at `anchor`."""
+
+    def restricted(x: Array) -> Array:
+        points = np.repeat(anchor[:, None], x.shape[1], axis=1)
+        points[list(block)] = x
+        return function(points)
+
+    return restricted
+
+
+def additive(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr:
+    """Return `function(x)`, up to a constant, as a sum over the blocks of `x` that interact."""
+    blocks = [{i} for i in range(len(x))]
+    for i, j in combinations(range(len(x)), 2):
+        one, other = (next(block for block in blocks if k in block) for k in (i, j))
+        if one is not other and interaction(function, anchor, [i], [j]) > NO_INTERACTION:
+            one |= other
+            blocks.remove(other)
+    terms = (term(function, anchor, sorted(block), x) for block in blocks)
+    return sum(terms, constant(0))
+
+
+def term(function: Costly, anchor: Array, block: Sequence[int], x: Sequence[Expr]) -> Expr:
+    """Tabulate `function` along the coordinates `block` of `x`, through `anchor`."""
+    restricted = section(function, anchor, block)
+    if len(block) > 1:
+        return tabulated(restricted, [x[i] for i in block])
+    return _whole_line(restricted, float(anchor[block[0]]), x[block[0]])
+
+
+def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
+    """Tabulate a function of one variable where it can be computed, and continue its tails."""
+    origin = round(4 * np.arcsinh(anchor)) / 4
+    sides = [_outward(function, origin, direction) for direction in (-1, 1)]
+    a, values = (np.concatenate([left[::-1], right]) for left, right in zip(*sides, strict=True))
+    if len(a) < 6:
+        return constant(np.nan)
+    at, near = np.sinh(a), np.argsort(np.abs(a - origin))[:12]
+    slope, intercept = np.polyfit(at[near], values[near], 1)
+    slope = min(round(slope * 12) / 12, slope, key=lambda s: abs(s - slope) > 1e-7)
+    misfit = np.abs(values - intercept - slope * at)
+    if (
+        misfit[near].max() < 1e-7 * (1 + abs(anchor))
+        and (misfit < 2e-5 * (1 + 1e-3 * abs(at))).all()
+    ):
+        return float(slope) * x
+    inside = minimum(maximum(x, at[0] + 1e-9 * abs(at[0])), constant(at[-1] - 1e-9 * abs(at[-1])))
+    result = Table(function, 1)(inside)
+    for end, clip in ((slice(2, None, -1), minimum), (slice(-3, None), maximum)):
+        # A tail is straight either in x or, where x is not on a log scale, in asinh(x).
+        in_x, in_a = (np.diff(values[end]) / np.diff(scale[end]) for scale in (at, a))
+        past = clip(x, constant(at[end][-1]))
+        if abs((in_x[0] - in_x[1]) * in_a[1]) <= abs((in_a[0] - in_a[1]) * in_x[1]):
+            result = result + in_x[1] * (past - at[end][-1])
+        else:
+            result = result + in_a[1] * (asinh(past) - a[end][-1])
+    return seamless(result)
+
+
+def _outward(function: Costly, origin: float, direction: int) -> tuple[Array, Array]:
+    """Probe away from `origin` until the function fails or has become a sloping line."""
+    a, values = np.empty(0), np.empty(0)
+    for stage in _STAGES:
+        probes = origin + direction * stage
+        a, values = np.append(a, probes), np.append(values, function(np.sinh(probes)[None]))
+        if not (finite := np.isfinite(values)).all():
+            return a[: finite.argmin()], values[: finite.argmin()]
+        slopes = np.diff(values[-3:]) / np.diff(np.sinh(a[-3:]))
+        if stage is not _STAGES[0] and abs(slopes[1] - slopes[0]) < 1e-8:
+            break
+    return a, values

@@ -1,0 +1,154 @@
+"""Lazy piecewise Chebyshev tables of smooth, costly functions of up to three variables."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import product
+from threading import RLock
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from objbayes.numerics.arrays import Array, stack
+from objbayes.numerics.symbolic import Expr, Operation, constant
+from objbayes.numerics.symbolic.functions import asinh
+
+MOST_VARIABLES = 3
+_HALF_RANGE = 32  # tiles on each side of 0, in asinh(x)
+_POINTS = {1: 14, 2: 12, 3: 8}
+_DEEPEST = {1: 4, 2: 2, 3: 1}
+_UNBUILT = -1
+
+
+class Table:
+    """Interpolates `function(x)`, for x of shape (dimension, N), on tiles built when first used.
+
+    Tiles are fixed cells in asinh(x) that split until they meet `tolerance`, so a value does not
+    depend on what was asked before. Where the function is NaN the table is NaN, within a cell.
+    """
+
+    def __init__(
+        self, function: Callable[[Array], Array], dimension: int, tolerance: float = 1e-8
+    ) -> None:
+        self._function, self._dimension, self._tolerance = function, dimension, tolerance
+        self._lock = RLock()
+        size = _POINTS[dimension]
+        self._nodes = chebyshev.chebpts1(size)
+        self._fit = np.linalg.inv(chebyshev.chebvander(self._nodes, size - 1))
+        self._differentiate = np.vstack([chebyshev.chebder(np.eye(size)), np.zeros(size)])
+        self._cells = 2 ** _DEEPEST[dimension]  # of the finest tiles in one of the coarsest
+        self._index = np.full((2 * _HALF_RANGE * self._cells,) * dimension, _UNBUILT, np.int32)
+        self._middle, self._half = np.empty((dimension, 0)), np.empty(0)
+        self._coefficients = np.empty((*(size,) * dimension, 0))
+        self._derived: dict[tuple[int, ...], Array] = {}
+        self._operation = cache(self._make_operation)
+
+    def __call__(self, *x: Expr) -> Expr:
+        """Return the table as a differentiable expression of `x`."""
+        return self._operation((0,) * self._dimension)(*map(asinh, x))
+
+    def _make_operation(self, orders: tuple[int, ...]) -> Operation:
+        def slope(axis: int) -> Callable[..., Expr]:
+            higher = tuple(n + (i == axis) for i, n in enumerate(orders))
+            return lambda r, *args: self._operation(higher)(*args)
+
+        slopes = [slope(axis) for axis in range(self._dimension)]
+        return Operation("table", lambda *args: self._evaluate(orders, args), slopes)
+
+    def _evaluate(self, orders: tuple[int, ...], args: Any) -> Array:
+        points = stack(args)
+        a = points.reshape(self._dimension, -1)
+        inside = (np.abs(a) < _HALF_RANGE).all(0)
+        a = np.where(inside, a, 0.0)
+        cell = ((a + _HALF_RANGE) * self._cells).astype(int)
+        with self._lock:
+            while (missing := (tile := self._index[tuple(cell)]) < 0).any():
+                self._build(cell[:, missing], -tile[missing] - 1)
+            coefficients, middle, half = self._derivative(orders), self._middle, self._half
+        local = (a - middle[:, tile]) / half[tile]
+        basis = np.empty((len(self._nodes), *local.shape))
+        basis[0], basis[1] = 1.0, local
+        local *= 2
+        for k in range(2, len(basis)):
+            basis[k] = local * basis[k - 1] - basis[k - 2]
+        if self._dimension == 1:
+            value = np.einsum("kn,kn->n", coefficients[:, tile], basis[:, 0])
+        else:
+            value = np.empty(len(tile))
+            order = np.argsort(tile)
+            for group in np.split(order, np.flatnonzero(np.diff(tile[order])) + 1):
+                if group.size:
+                    part = coefficients[..., tile[group[0]]] @ basis[:, -1, group]
+                    for axis in range(self._dimension - 2, -1, -1):
+                        part = (part * basis[:, axis, group]).sum(-2)
+                    value[group] = part
+        return np.where(inside, value, np.nan).reshape(points.shape[1:])
+
+    def _derivative(self, orders: tuple[int, ...]) -> Array:
+        if orders not in self._derived:
+            result = self._coefficients
+            for axis, order in enumerate(orders):
+                result = _along(np.linalg.matrix_power(self._differentiate, order), result, axis)
+            self._derived[orders] = result / self._half ** sum(orders)
+        return self._derived[orders]
+
+    def _build(self, cell: Array, level: Array) -> None:
+        """Build the tiles of `level` that hold `cell`, or mark them to be split."""
+        d, size = self._dimension, len(self._nodes)
+        span = self._cells >> level
+        *corners, level = np.unique(np.vstack([cell // span * span, level]), axis=1)
+        corner, span = np.array(corners), self._cells >> level
+        half = 0.5 * span / self._cells
+        middle = corner / self._cells - _HALF_RANGE + half
+        grid = np.array(list(product(self._nodes, repeat=d))).T
+        x = np.sinh(middle[:, None] + grid[:, :, None] * half)
+        values = self._function(x.reshape(d, -1)).reshape(*(size,) * d, -1)
+        coefficients = values
+        for axis in range(d):
+            coefficients = _along(self._fit, coefficients, axis)
+        cube = tuple(range(d))
+        error = sum(np.abs(coefficients.take([-2, -1], axis)).max(cube) for axis in cube)
+        allowed = self._tolerance * 30 ** (d - 1) + 1e-10 * np.abs(values).max(cube)
+        final = (error <= allowed) | (span == 1) | ~np.isfinite(values).any(cube)
+        coefficients = np.where(error <= 1e4 * allowed, coefficients, np.nan)
+        number = len(self._half) + np.cumsum(final) - 1
+        self._middle = np.hstack([self._middle, middle[:, final]])
+        self._half = np.append(self._half, half[final])
+        self._coefficients = np.concatenate([self._coefficients, coefficients[..., final]], -1)
+        self._derived = {}
+        for i in range(len(level)):
+            region = tuple(slice(c, c + span[i]) for c in corner[:, i])
+            self._index[region] = number[i] if final[i] else _UNBUILT - level[i] - 1
+
+
+def _along(matrix: Array, array: Array, axis: int) -> Array:
+    return np.moveaxis(np.tensordot(matrix, array, (1, axis)), 0, axis)
+
+
+def tabulated(function: Callable[[Array], Array], x: list[Expr], tolerance: float = 1e-8) -> Expr:
+    """Return `function` of the expressions `x`, tabulated if there are few enough of them."""
+    if not x:
+        return constant(function(np.empty((0, 1)))[0])
+    if len(x) <= MOST_VARIABLES:
+        return Table(function, len(x), tolerance)(*x)
+    return direct(function, len(x))(*x)
+
+
+def direct(function: Callable[[Array], Array], dimension: int) -> Operation:
+    """Wrap `function` as an operation, with slopes by central differences."""
+
+    def evaluate(*args: Any) -> Array:
+        points = stack(args)
+        return function(points.reshape(dimension, -1)).reshape(points.shape[1:])
+
+    @cache
+    def partial(axis: int) -> Operation:
+        def slope(x: Array) -> Array:
+            step = 1e-2 * np.eye(dimension)[axis, :, None]
+            near, far = (function(x + k * step) - function(x - k * step) for k in (1, 2))
+            return np.asarray((8 * near - far) / 12e-2)
+
+        return direct(slope, dimension)
+
+    slopes = [lambda r, *args, axis=axis: partial(axis)(*args) for axis in range(dimension)]
+    return Operation("direct", evaluate, slopes)
