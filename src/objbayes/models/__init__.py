@@ -1,0 +1,1 @@
+"""Models, their domains and quantities, designs, likelihoods and information."""

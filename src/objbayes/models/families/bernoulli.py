@@ -1,0 +1,16 @@
+"""One trial, which is 1 with probability p and otherwise 0."""
+
+import jax.numpy as jnp
+
+from objbayes.models.domains import integers, unit
+from objbayes.models.model import Model
+
+MODEL = Model(
+    lambda y, p: y * jnp.log(p) + (1 - y) * jnp.log1p(-p),
+    {"p": unit},
+    integers(0, 1),
+    name="bernoulli",
+    linear=("p", "logit"),
+    mean=lambda p: p,
+    sd=lambda p: jnp.sqrt(p * (1 - p)),
+)

@@ -1,0 +1,17 @@
+"""The beta distribution, with mean a / (a + b)."""
+
+import jax
+import jax.numpy as jnp
+
+from objbayes.models.domains import positive, unit
+from objbayes.models.model import Model
+from objbayes.numerics.jax_special import betaln
+
+MODEL = Model(
+    lambda y, a, b: (a - 1) * jnp.log(y) + (b - 1) * jnp.log1p(-y) - betaln(a, b),
+    {"a": positive, "b": positive},
+    unit,
+    name="beta",
+    mean=lambda a, b: jax.nn.sigmoid(jnp.log(a / b)),
+    sd=lambda a, b: jnp.sqrt(a * b / (a + b + 1)) / (a + b),
+)

@@ -1,0 +1,156 @@
+"""The mean, spread, quantiles and tail areas of one observation, as expressions of the parameters.
+
+Each uses the model's closed form if it has one. Otherwise it is computed by quadrature for the
+standard member of the family, and tabulated over the remaining shape parameters.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from objbayes.errors import ModelError
+from objbayes.models.law import Law
+from objbayes.models.rules import continuous_log_odds
+from objbayes.numerics.arrays import Array, logsumexp, quietly
+from objbayes.numerics.symbolic import Expr, Program, constant, variable
+from objbayes.numerics.symbolic.expression import square
+from objbayes.numerics.symbolic.functions import exp, expm1, floor, log, sigmoid, softplus
+from objbayes.numerics.tables import direct, tabulated
+
+_FARTHEST = 27.4  # on a log scale; a tile's edge
+
+
+def _tabulate(law: Law, function: Callable[..., Array], *extra: Expr, smooth: bool = True) -> Expr:
+    """Tabulate function(standard given, *extra) over the shapes, covariates and varying extras."""
+    form, shapes = law.form, law.symmetry.shapes
+    arguments = [*law.symmetry.standard, *form.c, *extra]
+    varying = [
+        *shapes,
+        *(i for i in range(len(form.u), len(arguments)) if arguments[i].value is None),
+    ]
+    size = len(form.u) + len(form.c)
+    logs = [i for i in shapes if form.space.domains[i].transformed]
+
+    @quietly
+    def evaluate(x: Array) -> Array:
+        points = np.array([np.full(x.shape[1], a.value or 0.0) for a in arguments])
+        points[varying] = np.nan_to_num(x)
+        wanted = ~np.isnan(x).any(0) & (np.abs(points[logs]) < _FARTHEST).all(0)
+        values = np.full(x.shape[1], np.nan)
+        if wanted.any():
+            blocks = law.blocks(points[:, wanted])
+            values[wanted] = np.concatenate([function(b[:size], *b[size:]) for b in blocks])
+        return values
+
+    x = [arguments[i] for i in varying]
+    return tabulated(evaluate, x, tolerance=1e-9) if smooth else direct(evaluate, len(x))(*x)
+
+
+def _scalar_only(law: Law, name: str) -> None:
+    if law.form.is_vector:
+        raise ModelError(
+            f"{name} is not defined for a vector observation. Write the quantity in terms of the "
+            "parameters."
+        )
+
+
+def quantile(law: Law, p: float) -> Expr:
+    """Return the point with probability `p` below it."""
+    form = law.form
+    _scalar_only(law, "A quantile")
+    if not 0 < p < 1:
+        raise ModelError(f"quantile({p:g}) needs a probability strictly between 0 and 1.")
+    if form.discrete:
+        raise ModelError(
+            "A quantile of counts moves in jumps, so it has no objective prior. Ask for cdf(x), "
+            "sf(x) or the mean instead."
+        )
+    if form.model.quantile is not None:
+        return form.scalar(form.model.quantile, "quantile function", constant(p))
+    standard = _tabulate(law, lambda given: law.quantile(np.full((1, given.shape[1]), p), given)[0])
+    return form.domains[0].constrain(law.symmetry.restore(standard))
+
+
+def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
+    """Return log Pr(Z <= z) and log Pr(Z > z)."""
+    form, model = law.form, law.form.model
+    _scalar_only(law, "A tail probability")
+    y = form.domains[0].constrain(z)
+    lower = form.scalar(model.logcdf, "logcdf", y) if model.logcdf else None
+    upper = form.scalar(model.logsf, "logsf", y) if model.logsf else None
+    if known := lower or upper:
+        other = log(-expm1(known))
+        return lower or other, upper or other
+
+    def log_odds(given: Array, cut: Array) -> Array:
+        low, high = law.bounds(given)
+        if not form.discrete:
+            return continuous_log_odds(form.density, given, low, high, cut)
+        cut = np.clip(cut, low - 1, high)
+        sides = (low, cut), (cut + 1, high)
+        below, above = (logsumexp(law.rule(given, bounds=side).log_weight) for side in sides)
+        return np.asarray(below - above)
+
+    cut = floor(z) if form.discrete else law.symmetry.standardise(z)
+    odds = _tabulate(law, log_odds, cut, smooth=not form.discrete or cut.value is not None)
+    return log(sigmoid(odds)), log(sigmoid(-odds))
+
+
+def tail(law: Law, x: float, upper: bool) -> Expr:
+    """Return Pr(Y > x) if `upper`, and otherwise Pr(Y <= x)."""
+    _scalar_only(law, "A tail probability")
+    domain = law.form.domains[0]
+    if not (domain.low < x < domain.high or (domain.discrete and x == domain.low)):
+        raise ModelError(f"The probability beyond {x:g} is 0 or 1: choose a point within {domain}.")
+    return exp(log_tails(law, domain.unconstrain(constant(x)))[upper])
+
+
+def mean(law: Law) -> Expr:
+    """Return the expectation of one observation."""
+    form = law.form
+    _scalar_only(law, "The mean")
+    return form.scalar(form.model.mean, "mean") if form.model.mean else _moment(law, 1)
+
+
+def sd(law: Law) -> Expr:
+    """Return the standard deviation of one observation."""
+    form = law.form
+    _scalar_only(law, "The standard deviation")
+    return form.scalar(form.model.sd, "sd") if form.model.sd else _moment(law, 2)
+
+
+def _moment(law: Law, order: int) -> Expr:
+    """Return the mean (order 1) or the standard deviation (order 2)."""
+    form, symmetry, domain = law.form, law.symmetry, law.form.domains[0]
+    location, log_scale = variable("location"), variable("log_scale")
+    # y = offset + factor * rest, where the parts of the frame that act linearly on y are outside.
+    extra, offset, factor = [symmetry.location[0], symmetry.log_scale[0]], constant(0), constant(1)
+    rest = domain.constrain(location + exp(log_scale) * form.z[0])
+    if not domain.transformed:
+        extra, offset, factor = [constant(0)] * 2, extra[0], exp(extra[1])
+    elif domain.high == np.inf:
+        extra, offset, factor = [constant(0), extra[1]], constant(domain.low), exp(extra[0])
+        rest = rest - domain.low
+    log_size = log(rest) if rest.positive else 0.5 * log(square(rest))
+    growth = order * log_size if rest.positive and order == 1 else softplus(order * log_size)
+    inputs = [*form.inputs, location, log_scale]
+    tilted = Program([form.logpdf + form.log_jacobian + growth], inputs)
+    parts = Program([growth, rest], inputs)
+    on_log_scale = order == 2 or rest.positive or (form.discrete and domain.low >= 0)
+
+    def evaluate(given: Array, *frame: Array) -> Array:
+        full = np.vstack([given, *frame])
+        rule = law.rule(full, tilted, law.bounds(given))
+        if rest.positive and order == 1:
+            return logsumexp(rule.log_weight)
+        tilt, values = parts(*rule.z, *full)
+        weights = np.exp(rule.log_weight - tilt)
+        values = np.where(weights > 0, values, 0.0)
+        result = (weights * values).sum(0)
+        if order == 2:
+            result = np.sqrt((weights * (values - result) ** 2).sum(0))
+        return np.asarray(np.log(result) if on_log_scale else result)
+
+    standard = _tabulate(law, evaluate, *extra)
+    scaled = factor * (exp(standard) if on_log_scale else standard)
+    return offset + scaled if order == 1 else scaled

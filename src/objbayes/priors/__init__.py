@@ -1,0 +1,1 @@
+"""One module for each rule that derives a prior from a design."""

@@ -1,0 +1,43 @@
+"""What every rule returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from objbayes.models.charts import Chart
+from objbayes.models.design import Design
+from objbayes.models.functions import trace_scalar
+from objbayes.numerics.symbolic import Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """An unnormalised prior: `log` is its log density in the design's coordinates u.
+
+    A rule that works in a chart also gives the log density `in_chart`, in that chart's w. `error`
+    is the numerical error of the log density, and `notes` are remarks for the user.
+    """
+
+    rule: str
+    log: Expr
+    chart: Chart | None = None
+    in_chart: Expr | None = None
+    error: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    def seen_in(self, chart: Chart) -> Expr:
+        """Return the log density in the coordinates of `chart`."""
+        if chart is self.chart and self.in_chart is not None:
+            return self.in_chart
+        return chart.from_u(self.log) + chart.log_jacobian
+
+
+def constant_prior(design: Design) -> Density:
+    """Return the prior that is flat in the declared parameters."""
+    return Density("constant", design.space.log_jacobian)
+
+
+def function_prior(design: Design, function: Callable[..., Any], rule: str = "user") -> Density:
+    """Return the prior whose log density, in the declared parameters, is `function`."""
+    log = trace_scalar(function, "log prior", design.space.values, known=design.model.fixed)
+    return design.memo.get((rule, log), lambda: Density(rule, log + design.space.log_jacobian))

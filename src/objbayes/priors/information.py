@@ -1,0 +1,54 @@
+"""The Fisher information, split as the rules need it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from objbayes.errors import NoPriorError
+from objbayes.models.charts import Chart
+from objbayes.models.design import Design
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
+
+_NOISIEST = 1e-5
+TABLE_ERROR = 1e-7
+
+
+@quietly
+def log_pivots(
+    design: Design, points: Array, chart: Chart | None = None, order: Sequence[int] | None = None
+) -> Array:
+    """Return log sqrt(h_j), of shape (d, P), for coordinates in `order` of importance.
+
+    h_j is the information about coordinate j when the earlier ones are known and the later ones are
+    not. Their product is the determinant. `points` are u, or w if there is a chart. The result is
+    NaN where it cannot be computed accurately.
+    """
+    u = points if chart is None else stack(chart.to_u(*points), points[0].shape)
+    root, error = design.information_root(u)
+    sizes = np.abs(root)
+    if chart is not None:
+        jacobian = chart.jacobian(u)
+        root, sizes = root @ jacobian, sizes @ np.abs(jacobian)
+    columns = list(order or range(len(u)))[::-1]
+    sizes = sizes.max(1)[:, columns]
+    scaled = np.nan_to_num(root[:, :, columns] / sizes[:, None], posinf=0.0, neginf=0.0)
+    pivots = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r"), axis1=1, axis2=2))
+    accurate = (error[:, None] + 1e-15) < _NOISIEST * pivots
+    return np.where(accurate, np.log(pivots) + np.log(sizes), np.nan).T[::-1]
+
+
+@quietly
+def anchor(design: Design, chart: Chart | None = None) -> Array:
+    """Return an unremarkable point at which the information exists and is not singular."""
+    d = len(design.space)
+    trials = np.column_stack([0.2 + 0.1 * scatter(d, 1), 1.5 * scatter(d, 4)])
+    if chart is not None:
+        trials = np.hstack([trials, stack(chart.to_w(*trials), trials[0].shape)])
+    for point in trials.T:
+        if np.isfinite(log_pivots(design, point[:, None], chart)).all():
+            return np.asarray(point)
+    raise NoPriorError(
+        f"The Fisher information of {design.model!r} does not exist or is singular: its support "
+        "moves with the parameters, or the data cannot tell them apart. Fix a redundant parameter, "
+        "or give a prior of your own."
+    )

@@ -1,0 +1,12 @@
+"""The Jeffreys-rule prior."""
+
+from objbayes.models.design import Design
+from objbayes.numerics.separable import additive
+from objbayes.priors.density import Density
+from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
+
+
+def jeffreys_prior(design: Design) -> Density:
+    """Return the prior proportional to sqrt(det I(theta)), for a regular model."""
+    log = additive(lambda u: log_pivots(design, u).sum(0), anchor(design), design.space.u)
+    return Density("jeffreys", log, error=TABLE_ERROR)
