@@ -1,0 +1,1 @@
+"""Times objbayes beside its peers. Each module `bench_NAME` has a `run()` that yields rows."""

@@ -1,0 +1,88 @@
+"""Finds a quantity's posterior under the prior that was asked for, or that "auto" picks."""
+
+from objbayes.api import rules
+from objbayes.api.marginal import Marginal
+from objbayes.api.prior import Prior
+from objbayes.errors import AccuracyError, ImproperPosteriorError, NoPriorError, ObjbayesError
+from objbayes.models.likelihood import Likelihood
+from objbayes.models.quantities import Quantity
+from objbayes.posterior.marginal import marginal
+from objbayes.priors.density import Density
+
+
+def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) -> Marginal:
+    """Return the posterior of `quantity`. A refusal names a prior that works, if there is one."""
+    design = likelihood.design
+    try:
+        if prior == "auto":
+            return _automatic(likelihood, quantity)
+        density = (
+            rules.derive(design, prior, quantity, likelihood) if isinstance(prior, str) else prior
+        )
+        return _under(likelihood, density, quantity, ())
+    except ImproperPosteriorError as refusal:
+        remedy = _remedy(likelihood, quantity, try_auto=prior != "auto")
+        raise ImproperPosteriorError(f"{refusal} {remedy}") from None
+
+
+def _under(
+    likelihood: Likelihood, density: Density, quantity: Quantity, notes: tuple[str, ...]
+) -> Marginal:
+    distribution, method = marginal(likelihood, density, quantity)
+    return Marginal(
+        quantity.name,
+        distribution,
+        Prior(likelihood.design, density, notes),
+        method,
+        (likelihood, quantity),
+    )
+
+
+def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
+    refusals: list[ObjbayesError] = []
+    for option in rules.automatic(likelihood.design, quantity):
+        if isinstance(option, NoPriorError):
+            refusals.append(option)
+            continue
+        try:
+            reasons = tuple(str(refusal).split(". ")[0].rstrip(".") + "." for refusal in refusals)
+            return _under(likelihood, option, quantity, reasons)
+        except (ImproperPosteriorError, AccuracyError) as refusal:
+            refusals.append(refusal)
+            if _too_few(likelihood):
+                break
+    raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])
+
+
+def _too_few(likelihood: Likelihood) -> bool:
+    """Say whether one distinct value is being asked to fix both a centre and a spread."""
+    design = likelihood.design
+    return (
+        len(likelihood.weights) == 1
+        and len(design.space) > 1
+        and not design.model.law.form.discrete
+    )
+
+
+def _remedy(likelihood: Likelihood, quantity: Quantity, try_auto: bool) -> str:
+    design = likelihood.design
+    if _too_few(likelihood):
+        value = ", ".join(f"{y:.12g}" for y in design.model.law.form.to_y(likelihood.z[:, 0, 0]))
+        if likelihood.size == 1:
+            return (
+                f"One observation ({value}) is too few for {len(design.space)} parameters. Add "
+                "data, fix a parameter with ob.family(name, parameter=value), or use a proper "
+                "prior."
+            )
+        return (
+            f"All {likelihood.size:g} observations equal {value}, so they show no spread. If they "
+            "were rounded, pass them as interval-censored; otherwise fix a parameter, or use a "
+            "proper prior."
+        )
+    if try_auto:
+        try:
+            rule = _automatic(likelihood, quantity).prior.rule
+            return f"prior='auto' gives a proper posterior, with the {rule} prior."
+        except ObjbayesError:
+            pass
+    return "Add data, fix a parameter, or pass a proper prior as a function of the parameters."

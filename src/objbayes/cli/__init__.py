@@ -1,0 +1,1 @@
+"""The command line: files in, text out. Heavy imports wait until a command runs."""

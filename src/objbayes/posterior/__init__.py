@@ -1,0 +1,1 @@
+"""Posteriors: modes, marginals, propriety and moments, for batches of data sets."""

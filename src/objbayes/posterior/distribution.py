@@ -1,0 +1,91 @@
+"""One-dimensional posteriors, for a batch of data sets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from objbayes.errors import AccuracyError
+from objbayes.models.scales import Scale, V
+from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.curves import Curves
+from objbayes.numerics.symbolic import Program
+from objbayes.numerics.symbolic.functions import absolute, log, softplus
+
+
+class Distribution(Protocol):
+    """What every route returns. Arguments and results have shape (Q, members)."""
+
+    @property
+    def error(self) -> Array:
+        """The numerical error of each member's cdf."""
+
+    def tails(self, x: Array) -> Array:
+        """Return Pr(X <= x) and Pr(X > x), stacked."""
+
+    def logpdf(self, x: Array) -> Array:
+        """Return the log density, or the log probability if X is discrete."""
+
+    def quantile(self, p: Array) -> Array:
+        """Invert the cdf. Probabilities 0 and 1 give the ends of the possible range."""
+
+    def moment(self, order: int, about: float) -> float:
+        """Return E(X - about) ** order for a single member: infinite, or NaN if it is undefined."""
+
+
+@dataclass(frozen=True)
+class Interpolated:
+    """The distribution of scale(v), from the interpolated log density of v.
+
+    `reweighted(tilt)` interpolates that density times exp(tilt(v)), looking far into both tails.
+    Moments need it, because they depend on parts that carry no probability.
+    """
+
+    curves: Curves
+    scale: Scale
+    error: Array
+    reweighted: Callable[[Callable[[Array], Array]], Curves]
+
+    def tails(self, x: Array) -> Array:
+        """Return Pr(X <= x) and Pr(X > x), stacked."""
+        return self.curves.tails(self.scale.coordinate(x))
+
+    @quietly
+    def logpdf(self, x: Array) -> Array:
+        """Return the log density."""
+        v = self.scale.coordinate(x)
+        return np.where(np.isinf(v), -np.inf, self.curves.logpdf(v) - self.scale.log_slope(v))
+
+    def quantile(self, p: Array) -> Array:
+        """Invert the cdf."""
+        x = self.scale.value(self.curves.quantile(p))
+        return np.where(p <= 0, self.scale.low, np.where(p >= 1, self.scale.high, x))
+
+    @quietly
+    def moment(self, order: int, about: float) -> float:
+        """Return E(X - about) ** order."""
+        scale, curves = self.scale, self.curves
+        size = np.abs(self.quantile(np.array([[0.25], [0.75]]))).max().clip(1e-300, 1e300)
+        tilt = Program([order * softplus(log(absolute(scale.forward)) - np.log(size))], [V])
+        if np.isinf(scale.high - scale.low):
+            curves = self.reweighted(lambda v: np.asarray(tilt(v)[0]))
+            if curves.open.any():
+                below, above = curves.open[:, 0]
+                return float(
+                    np.where(below, (-np.inf) ** order, 0.0) + np.where(above, np.inf, 0.0)
+                )
+            if not curves.relative_error[0] < 1e-3:
+                raise AccuracyError(
+                    "This moment depends on a tail too far out to compute. Use the median and an "
+                    "interval instead."
+                )
+        v, log_weight = curves.rule()
+        log_weight += curves.logpdf(v)
+        if curves is not self.curves:
+            log_weight += curves.log_mass - self.curves.log_mass - tilt(v)[0]
+        difference = scale.value(v) - about
+        terms = np.sign(difference) ** order * np.exp(
+            log_weight + order * np.log(np.abs(difference))
+        )
+        return float(terms[log_weight > -np.inf].sum())

@@ -1,0 +1,132 @@
+"""Searches for the directions in which a posterior has infinite mass.
+
+Most improper posteriors have a well-behaved mode, and diverge where the density is minute. These
+probes look there; the quadrature itself finds any divergence that carries visible mass.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from objbayes.models.charts import Chart
+from objbayes.models.scales import Scale
+from objbayes.numerics.arrays import Array, scatter, stack
+from objbayes.numerics.peaks import Peak
+from objbayes.numerics.symbolic import Program
+from objbayes.posterior.target import Target
+
+_RADII = np.concatenate([2.0 ** np.arange(2, 15), 2.0 ** np.arange(17, 42, 6)])
+_LOG_RADII = np.log(_RADII)[:, None, None]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What rays from the mode found: divergences by member, and points to climb from (d, C, L)."""
+
+    divergences: dict[int, str]
+    members: Array
+    rises: Array
+
+
+def limit_of(chart: Chart, direction: Array) -> str:
+    """Word a direction in the chart's coordinates, as in "sigma -> 0"."""
+    scales = [chart.quantity.scale, *(Scale.of(chart.space.domains[i]) for i in chart.kept)]
+    parts = [
+        f"{name} -> " + f"{scale.high if step > 0 else scale.low:g}".replace("inf", "infinity")
+        for name, scale, step in zip(chart.names, scales, direction, strict=True)
+        if step
+    ]
+    return " and ".join(parts)
+
+
+@cache
+def _directions(d: int) -> Array:
+    eye = np.eye(d)
+    pairs = list(combinations(eye, 2)) if d <= 4 else []
+    half = np.array([*eye, *(a + b for a, b in pairs), *(a - b for a, b in pairs)])
+    return np.concatenate([half[:d], -half[:d], half[d:], -half[d:]])
+
+
+def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
+    """Follow straight lines far out from near the mode.
+
+    If the integral along a line in general position is infinite, so is the whole. Where the
+    density rises again there may be another mode.
+    """
+    count, d = peak.x.shape
+    directions, sd = _directions(d), np.linalg.norm(peak.basis, axis=-1).T
+    # Diagonals are in the coordinates' own units, in which ridges tend to have slope 1.
+    unit = np.where(directions.T[:, :, None] != 0, sd[:, None], np.inf).min(0)
+    origin = peak.x.T + 0.2 * sd * scatter(d, 1)
+    w = origin[:, None, None] + _RADII[:, None, None] * (directions.T[:, None, :, None] * unit)
+    shape = w.shape[1:]
+    values = target(members, w.reshape(d, -1, count)).reshape(shape)
+    weighted = values + _LOG_RADII
+    odd = np.flatnonzero(
+        (weighted[1:] >= weighted[:-1] - 0.01).any((0, 1), where=values[1:] > -np.inf)
+    )
+    if not odd.size:
+        return Probe({}, odd, np.empty((d, 0, 0)))
+    w, unit = w[..., odd], unit[:, odd]
+    values = target(members[odd], w.reshape(d, -1, len(odd)), strict=True).reshape(w.shape[1:])
+
+    known = np.logical_and.accumulate(~np.isnan(values), axis=0).sum(0)
+    last = np.maximum(known - 1, 1)
+    fall = (
+        np.take_along_axis(values, last[None] - 1, 0)[0]
+        - np.take_along_axis(values, last[None], 0)[0]
+    )
+    radius, previous = _RADII[last], _RADII[last - 1]
+    # Followed to the end, a ray must fall faster than 1 / r. Cut short, it must have levelled off.
+    level = np.where(
+        radius > 1e9, np.log(radius / previous) * 1.001, 1e-3 * (radius - previous) * unit
+    )
+    endless = (fall < level) & (known >= 2) & ((radius * unit > 8) | (radius > 1e9))
+    divergences = {
+        int(odd[i]): limit_of(target.chart, directions[endless[:, i].argmax()])
+        for i in np.flatnonzero(endless.any(0))
+    }
+    rising = np.where(values[1:] > values[:-1], values[1:], -np.inf).reshape(-1, len(odd))
+    again = np.flatnonzero((rising > -np.inf).any(0) & ~endless.any(0))
+    best = np.argsort(-rising[:, again], axis=0, kind="stable")[:4]
+    return Probe(divergences, odd[again], w[:, 1:].reshape(d, -1, len(odd))[:, best, again])
+
+
+def probe_collapse(target: Target) -> dict[int, str]:
+    """Look for infinite mass where the distribution shrinks onto one observed value.
+
+    This needs a location and a scale. It happens with ties, or with tails heavy enough to reach
+    the other values cheaply, in a spike far too narrow for any search to meet.
+    """
+    likelihood, design = target.likelihood, target.likelihood.design
+    law = design.model.law
+    symmetry, weights, z = law.symmetry, likelihood.weights, likelihood.z[0]
+    if not design.identical or law.form.is_vector or len(symmetry.generators) != 2:
+        return {}
+    if not symmetry.shapes and weights.max() == 1 and len(weights) > 2:
+        return {}
+    d = len(design.space)
+    trials = np.zeros((d, 12 * len(symmetry.shapes) or 1))
+    trials[symmetry.shapes] = 7 * scatter(len(symmetry.shapes), trials.shape[1])
+    values = np.array([z[weights.argmax()], z.min(0), z.max(0)])[:, None, None]
+    log_scale = np.log(likelihood.summary[1][0]) - np.array([45.0, 60.0])[:, None, None]
+    u = stack(symmetry.placement(*trials[:, :, None], values, log_scale)[:d])
+    flat = u.reshape(d, -1, u.shape[-1])
+    prior = design.memo.get(
+        ("in u", target.prior), lambda: Program([target.prior.log], design.space.u)
+    )
+    mass = (likelihood(likelihood.members, flat) + prior(*flat)[0]).reshape(u.shape[1:]) + log_scale
+    endless = (mass[:, 0] - mass[:, 1] < 1e-5) & (mass[:, 1] > -np.inf)
+    shift, dilation = symmetry.generators
+    scale = Scale.of(design.space.domains[dilation.pivot])
+    limit = "infinity" if dilation.rate[dilation.pivot] < 0 else f"{scale.low:g}"
+    found = {}
+    for member in np.flatnonzero(endless.any((0, 1))):
+        value = law.form.to_y([values[endless[..., member].any(1).argmax(), 0, 0, member]])[0]
+        found[int(member)] = (
+            f"{design.space.names[dilation.pivot]} -> {limit} with "
+            f"{design.space.names[shift.pivot]} at the observed value {value:.6g}"
+        )
+    return found

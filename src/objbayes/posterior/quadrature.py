@@ -1,0 +1,137 @@
+"""Marginal posteriors by nested adaptive quadrature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
+from objbayes.models.charts import Chart
+from objbayes.models.likelihood import Likelihood
+from objbayes.numerics.arrays import Array, Points, quietly
+from objbayes.numerics.curves import Curves
+from objbayes.numerics.lines import Accuracy
+from objbayes.numerics.nested import Nested
+from objbayes.numerics.peaks import Peak
+from objbayes.posterior.distribution import Distribution, Interpolated
+from objbayes.posterior.modes import climb_from, first_modes
+from objbayes.posterior.propriety import limit_of, probe_collapse, probe_rays
+from objbayes.posterior.target import Target
+from objbayes.priors.density import Density
+
+MOST_PARAMETERS = 4
+WORST_ERROR = 1e-3
+_TOLERANCES = {1: 1e-7, 2: 3e-6, 3: 5e-6, 4: 1e-4}
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """The posterior of one quantity for each data set of a batch.
+
+    `distribution` holds the members `solved`, in order; each other member has an entry in
+    `failures`. `log_mass` is the log of each solved member's normalising constant.
+    """
+
+    solved: Array
+    distribution: Distribution | None
+    failures: dict[int, ObjbayesError]
+    method: str
+    log_mass: Array
+
+    def single(self) -> Distribution:
+        """Return the distribution of a batch of one, or raise its failure."""
+        if self.failures or self.distribution is None:
+            raise self.failures[0]
+        return self.distribution
+
+
+def improper(prior: Density, direction: str) -> ImproperPosteriorError:
+    """Word the refusal of a posterior that diverges in `direction`."""
+    return ImproperPosteriorError(
+        f"The posterior under the {prior.rule} prior is improper: "
+        f"its mass is infinite as {direction}."
+    )
+
+
+@quietly
+def integrate(
+    likelihood: Likelihood, prior: Density, chart: Chart, tolerance: float | None = None
+) -> Marginals:
+    """Return the marginal posterior of the chart's first coordinate, for each data set."""
+    target = Target(likelihood, prior, chart)
+    peak, others, failures = locate(target)
+    members = (
+        np.array([m for m in likelihood.members if m not in failures], dtype=int)
+        if failures
+        else likelihood.members
+    )
+    if not members.size:
+        return Marginals(members, None, failures, "quadrature", np.empty(0))
+    if others is not None:
+        others = Peak(
+            *(x[:, members] for x in (others.x, others.value, others.basis, others.converged))
+        )
+    accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
+    nested = Nested(target, members, peak[members], accuracy, target.smooth, others)
+    curves = nested.marginal()
+    # The normal approximation may have overstated the mass, and so the error that is allowed.
+    loose = curves.relative_error > 30 * accuracy.tolerance
+    if loose.any() and (loose & (nested.rough_log_mass > curves.log_mass + 2)).any():
+        curves = nested.marginal(np.fmin(curves.log_mass, nested.rough_log_mass))
+    error = curves.relative_error + prior.error + 1e-9
+    for i in np.flatnonzero(curves.open.any(0) | ~(error < WORST_ERROR + prior.error)):
+        if curves.open[:, i].any():
+            direction = np.eye(len(chart.w))[0] * (1 if curves.open[1, i] else -1)
+            failures[int(members[i])] = improper(prior, limit_of(chart, direction))
+        else:
+            failures[int(members[i])] = _inaccurate(chart, error[i])
+    good = (
+        np.array([m not in failures for m in members]) if failures else np.ones(len(members), bool)
+    )
+    if not good.any():
+        return Marginals(members[good], None, failures, "quadrature", np.empty(0))
+    if not good.all():
+        curves = curves.subset(good)
+
+    def reweighted(tilt: Callable[[Array], Array]) -> Curves:
+        def tilted(members: Array, w: Points) -> Array:
+            return np.asarray(target(members, w, strict=True) + tilt(w[0]))
+
+        return replace(nested, function=tilted).marginal(curves.log_mass, far=True)
+
+    distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
+    return Marginals(members[good], distribution, failures, "quadrature", curves.log_mass)
+
+
+def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
+    """Find each member's highest mode and other modes, and the members with no proper posterior."""
+    members = target.likelihood.members
+    peak, others = first_modes(target)
+    probe = probe_rays(target, members, peak)
+    if probe.members.size:
+        known = peak[None] if others is None else others
+        w = np.repeat(peak.x.T[:, None], len(probe.rises[0]), axis=1)
+        w[:, :, probe.members] = probe.rises
+        w = np.concatenate(
+            [np.where(np.isnan(known.x), peak.x, known.x).transpose(2, 0, 1), w], axis=1
+        )
+        peak, others = climb_from(target, members, w, np.tile(peak.basis, (w.shape[1], 1, 1, 1)))
+    directions = {**probe.divergences, **probe_collapse(target)}
+    failures: dict[int, ObjbayesError] = {
+        m: improper(target.prior, d) for m, d in directions.items()
+    }
+    for member in np.flatnonzero(~np.isfinite(peak.value)):
+        failures[int(member)] = AccuracyError(
+            "No parameter values were found at which the data have positive posterior density. "
+            "Check that the data lie in the model's support, and that the prior allows them."
+        )
+    return peak, others, failures
+
+
+def _inaccurate(chart: Chart, error: float) -> AccuracyError:
+    size = f"its error is about {error:.1g}" if np.isfinite(error) else "its mass was not found"
+    return AccuracyError(
+        f"The posterior of {chart.quantity.name} could not be integrated accurately: {size}. "
+        "It may be nearly improper, or narrower than floating point resolves. Use more data, "
+        "fix a parameter, or subtract a common offset from the data."
+    )

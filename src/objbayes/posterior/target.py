@@ -1,0 +1,55 @@
+"""The unnormalised log posterior, in the coordinates of a chart."""
+
+import numpy as np
+
+from objbayes.models.charts import Chart
+from objbayes.models.likelihood import Likelihood
+from objbayes.numerics.arrays import Array, Points, stack
+from objbayes.numerics.symbolic import Program
+from objbayes.priors.density import Density
+
+_FAR = 10.0  # on a log scale: this far from the start, a likelihood may cancel catastrophically
+_NOISIEST = 0.01
+_IRRELEVANT = 60.0
+
+
+class Target:
+    """log prior + log likelihood as a batched function of w. NaN means that rounding swamps it."""
+
+    def __init__(self, likelihood: Likelihood, prior: Density, chart: Chart) -> None:
+        self.likelihood, self.prior, self.chart = likelihood, prior, chart
+
+        def make() -> tuple[Program, bool]:
+            log = prior.seen_in(chart)
+            return Program([*chart.u, log], chart.w), all(x.smooth for x in (log, *chart.u))
+
+        self._program, smooth = likelihood.design.memo.get(("target", prior, chart), make)
+        self.smooth = smooth and likelihood.smooth
+        self._logs = [i for i, domain in enumerate(chart.space.domains) if domain.transformed]
+        self._origin = np.zeros((len(chart.w), len(likelihood.members)))
+        self._floor = np.full(len(likelihood.members), -np.inf)
+
+    def settle(self, members: Array, u: Array, value: Array) -> None:
+        """Record a good point of each member, so that rounding is checked only where it matters."""
+        self._origin[:, members], self._floor[members] = u, value - _IRRELEVANT
+
+    def __call__(self, members: Array, w: Points, strict: bool = False) -> Array:
+        """Return values of shape (K, L). With `strict`, check the rounding even of tiny ones."""
+        *u, log_prior = self._program(*w)
+        value = self.likelihood(members, u) + log_prior
+        far = np.False_
+        for i in self._logs:
+            far = far | (np.abs(u[i] - self._origin[i, members]) > _FAR)
+        if far.any():
+            if not self.likelihood.walled:
+                value[far & (value == -np.inf)] = np.nan
+            suspect = np.nonzero(far & (value > (-np.inf if strict else self._floor[members])))
+            if suspect[0].size:
+                at = stack(u, value.shape)[:, suspect[0], suspect[1]]
+                noise = self.likelihood.rounding(members[suspect[1]], at)
+                drop = np.fmax(self._floor[members[suspect[1]]] - value[suspect], 0)
+                value[suspect] += np.where(noise < _NOISIEST + 1e-6 * drop, 0.0, np.nan)
+        value[value == np.inf] = np.nan
+        if not self.chart.linear:
+            value = np.where(np.isnan(u[self.chart.replaced]), -np.inf, value)
+        return np.asarray(value)
