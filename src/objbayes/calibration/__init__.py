@@ -1,0 +1,1 @@
+"""How often intervals cover: simulation studies, matching priors and calibrated limits."""
