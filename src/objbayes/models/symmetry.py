@@ -111,6 +111,11 @@ def find_symmetry(form: Form) -> Symmetry:
     return found
 
 
+def _landmarks(form: Form) -> list[Expr]:
+    """Return the values of z that must move with the rest: the support's bounds or points."""
+    return list(form.bounds or getattr(form, "atoms", None) or ())
+
+
 def _log_density(form: Form, points: Array) -> Array:
     value = form.density(*points)[0]
     if form.bounds is not None:
@@ -126,7 +131,7 @@ def _regress(
     k, d = len(form.z), len(form.u)
     u = points[k : k + d]
     gradient, change = slopes[k:], -(points[item] * slopes[item] + 1 if dilates else slopes[item])
-    for bound in form.bounds or ():
+    for bound in _landmarks(form):
         values = stack(
             Program([bound, *(derivative(bound, x) for x in form.u)], form.inputs)(*points),
             points[0].shape,
@@ -155,11 +160,10 @@ def _holds(symmetry: Symmetry, points: Array) -> bool:
     *standard, log_scale = stack(
         Program([*moved, sum(symmetry.log_scale, constant(0))], form.inputs)(*points)
     )
-    if form.bounds is not None:
-        mapped = Program([symmetry.standardise(b) for b in form.bounds], form.inputs)(*points)
-        if not np.allclose(
-            stack(mapped, points[0].shape), stack(form.limits(*standard[1:]), points[0].shape)
-        ):
+    if landmarks := _landmarks(form):
+        mapped = Program([symmetry.standardise(b) for b in landmarks], form.inputs)(*points)
+        expected = Program(landmarks, form.inputs)(*standard)
+        if not np.allclose(stack(mapped, points[0].shape), stack(expected, points[0].shape)):
             return False
     before, after = _log_density(form, points), form.density(*standard)[0] - log_scale
     return bool(np.allclose(before, after, rtol=1e-9, atol=1e-9))

@@ -1,0 +1,153 @@
+"""Reference priors for models whose Fisher information does not exist.
+
+Proposition 0.1 of the chapter takes the limit of exp E log pi*(theta | k observations). Here that
+limit is taken analytically. Where the density jumps at a moving end of its support, the data trap
+theta in an interval whose two sides are exponential with rates k * a and k * b, and the limit is
+
+    |a - b| * exp(digamma(1 + min(a, b) / |a - b|)).
+
+Directions that move no end are estimated as in a regular model in which the ends are known.
+"""
+
+import numpy as np
+
+from objbayes.errors import NoPriorError
+from objbayes.models.charts import Chart
+from objbayes.models.design import Design
+from objbayes.models.edges import Edges
+from objbayes.models.groups import affine_group
+from objbayes.models.law import Law
+from objbayes.models.quantities import Quantity
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.separable import NO_INTERACTION, Costly, interaction, term
+from objbayes.numerics.symbolic import Expr, constant, derivative
+from objbayes.numerics.symbolic.special import scipy_function
+from objbayes.priors.density import Density
+
+_ERROR = 1e-6
+_NOTE = "The model is not regular, so this is the limit of Proposition 0.1, not Fisher information."
+
+
+def is_regular(design: Design) -> bool:
+    """Say whether the Fisher information describes the model, at least in part of its space."""
+    return design.model.memo.get("regular", lambda: _is_regular(design.model.law))
+
+
+def require_regular(design: Design, rule: str) -> None:
+    """Refuse a rule that needs the Fisher information, if the model has none."""
+    if not is_regular(design):
+        raise NoPriorError(
+            f"{design.model!r} has no {rule} prior: its density has an edge that moves with the "
+            "parameters, so the Fisher information does not exist. Use prior='reference'."
+        )
+
+
+@quietly
+def _is_regular(law: Law) -> bool:
+    form = law.form
+    if getattr(form, "atoms", None):
+        return False
+    if form.model.information is not None or (form.logpdf.smooth and not form.moving):
+        return True
+    if form.moving and not form.discrete:
+        return not np.isfinite(_edges(law).powers).any()
+    # A jump that the support does not declare gives the score a mean, or leaves it no variance.
+    given = np.vstack([0.7 * scatter(len(form.u), 3), 1.5 + scatter(len(form.c), 3)])
+    return bool((law.information_root(given)[1] < 1e-3).any())
+
+
+def _edges(law: Law) -> Edges:
+    return law.form.model.memo.get("edges", lambda: Edges(law))
+
+
+def nonregular_prior(design: Design, quantity: Quantity) -> Density:
+    """Return the reference prior for `quantity` in a model that is not regular."""
+    linear = all(derivative(quantity.v, u).value is not None for u in design.space.u)
+    if (linear or len(design.space) == 1) and affine_group(design) is not None:
+        # Every step is a pure location or scale problem, for which the limit is known exactly.
+        return Density("reference", constant(0), notes=(_NOTE,))
+    _require_edges(design)
+    for chart in design.charts(quantity):
+        if chart.complete and (log := _factorised(design, chart)) is not None:
+            return Density("reference", chart.density_in_u(log), chart, log, _ERROR, (_NOTE,))
+    raise NoPriorError(
+        f"The reference prior for {quantity.name} in the non-regular {design.model!r} does not "
+        "factorise. Use prior='right_haar' if the model has one, or a prior of your own."
+    )
+
+
+def _require_edges(design: Design) -> None:
+    """Refuse the kinds of irregularity for which the limit is not known."""
+    law = design.model.law
+    if not law.form.moving or law.form.bounds is None or law.form.discrete:
+        cause = "it jumps at a place that is not a declared end of a continuous support"
+    elif not design.identical:
+        cause = "the ends of its support differ between rows"
+    elif np.isnan(powers := _edges(law).powers).any():
+        cause = "the steepness of its edge varies with the parameters"
+    elif powers[0] == powers[1] and powers[0] not in (0, 1):
+        cause = f"it behaves like a power {powers[0]:.3g} of the distance at both ends"
+    else:
+        return
+    raise NoPriorError(
+        f"The reference prior of the non-regular {design.model!r} is not known: {cause}. Declare a "
+        "moving support as support=lambda ...: (low, high), or give a prior of your own."
+    )
+
+
+def _factorised(design: Design, chart: Chart) -> Expr | None:
+    d = len(chart.w)
+    point = 0.2 + 0.1 * scatter(d, 1)[:, 0]
+
+    def pivot(j: int) -> Costly:
+        return lambda w: _log_rates(design, chart, w)[j]
+
+    if d > 1 and any(
+        interaction(pivot(j), point, [j], [i for i in range(d) if i != j]) > NO_INTERACTION
+        for j in range(d)
+    ):
+        return None
+    log = sum((term(pivot(j), point, [j], chart.w) for j in range(d)), constant(0))
+    return None if log.value is not None and np.isnan(log.value) else log
+
+
+@quietly
+def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
+    """Return the log precision of each coordinate, given the earlier ones but not the later ones.
+
+    From the last coordinate to the first, each is pinned by an end of the support that it moves
+    and no later one has used, or else by its score.
+    """
+    law, d = design.model.law, len(w)
+    edges, u = _edges(law), stack(chart.to_u(*w), w[0].shape)
+    jacobian, rates = chart.jacobian(u), edges.rates(u)
+    ends, sizes = rates @ jacobian, np.linalg.norm(np.abs(rates) @ np.abs(jacobian), axis=1)
+    scores = law.information_root(u)[0] @ jacobian if d > 1 else np.zeros_like(jacobian)
+    out = np.empty((d, w.shape[1]))
+    for j in reversed(range(d)):
+        size = np.linalg.norm(ends[:, :, j], axis=1)
+        pinned = (size > 1e-9 * sizes[:, j]) | (d == 1)
+        precision = _between_jumps(ends[:, :, j]) if edges.powers.min() == 0 else size
+        out[j] = np.log(np.where(pinned, precision, np.linalg.norm(scores[:, :, j], axis=1)))
+        # Earlier coordinates are accompanied by the change in this one that best hides them.
+        share = np.where(pinned[:, None], _regression(ends, j), _regression(scores, j))[:, None]
+        scores = scores - scores[:, :, j, None] * share
+        ends = ends - ends[:, :, j, None] * share * pinned[:, None, None]
+    # Far out, an end is known to too few digits for the density to be followed up to it.
+    low, high = law.bounds(law.standardised(u)[0])
+    resolved = ~(high - low < 1e-6 * np.abs(low)) & (np.abs(u) < 25).all(0)
+    return np.where(resolved, out, np.nan)
+
+
+def _regression(columns: Array, j: int) -> Array:
+    products = (columns * columns[:, :, j, None]).sum(1)
+    return np.asarray(products / products[:, j, None])
+
+
+def _between_jumps(rates: Array) -> Array:
+    """Return the limit of Proposition 0.1 for jumps that move inwards at `rates` (P, 2)."""
+    inward, outward = np.maximum(rates, 0).sum(1), np.maximum(-rates, 0).sum(1)
+    slope = np.maximum(np.abs(inward - outward), 1e-14 * inward)
+    return np.asarray(
+        slope * np.exp(scipy_function("psi")(1 + np.minimum(inward, outward) / slope))
+    )
