@@ -18,7 +18,7 @@ from objbayes.models.edges import Edges
 from objbayes.models.groups import affine_group
 from objbayes.models.law import Law
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
 from objbayes.numerics.separable import NO_INTERACTION, Costly, interaction, term
 from objbayes.numerics.symbolic import Expr, constant, derivative
 from objbayes.numerics.symbolic.special import scipy_function
@@ -134,8 +134,11 @@ def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
         scores = scores - scores[:, :, j, None] * share
         ends = ends - ends[:, :, j, None] * share * pinned[:, None, None]
     # Far out, an end is known to too few digits for the density to be followed up to it.
-    low, high = law.bounds(law.standardised(u)[0])
-    resolved = ~(high - low < 1e-6 * np.abs(low)) & (np.abs(u) < 25).all(0)
+    standard = law.standardised(u)[0]
+    low, high = law.bounds(standard)
+    resolved = ~(high - low < 1e-7 * np.abs(low)) & (np.abs(u) < 25).all(0)
+    if d > 1:
+        resolved &= np.abs(logsumexp(law.rule(standard).log_weight)) < 1e-8
     return np.where(resolved, out, np.nan)
 
 
