@@ -1,14 +1,16 @@
 """The marginal density of the first coordinate of a batch of densities, by nested quadrature."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves, Nodes, stretch
-from objbayes.numerics.lines import Accuracy, Survey, allowed_error, refine, survey, visit
+from objbayes.numerics.lines import Accuracy, refine, visit
 from objbayes.numerics.peaks import Batched, Peak
+from objbayes.numerics.survey import COARSE, FINE, MEDIUM, Survey, allowed_error, survey
 
+_BUDGET = 2.5e6  # evaluations for each member, with up to three coordinates
 _MOST_LINES = 4096  # at once, which bounds the memory
 _AROUND_MODE = np.array([-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0])[:, None]
 _FAR = stretch(np.array([7.0, 9.0, 12.0, 16.0, 20.0, 25.0, 30.0]))[:, None]
@@ -29,6 +31,26 @@ class Nested:
     accuracy: Accuracy
     smooth: bool
     others: Peak | None = None
+    spent: Array = field(init=False)  # evaluations, by member
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spent", np.zeros(len(self.members)))
+
+    @property
+    def exhausted(self) -> Array:
+        """Say which members ran out of evaluations. Their results are meaningless."""
+        return np.asarray(self.spent > _BUDGET * 5 ** max(self.peak.x.shape[1] - 3, 0))
+
+    def evaluate(self, member: Array, points: list[Array]) -> Array:
+        """Call the function, giving NaN for members that have used up their budget."""
+        self.spent[:] += len(points[-1]) * np.bincount(member, minlength=len(self.spent))
+        if self.spent.max() > _BUDGET and (exhausted := self.exhausted[member]).any():
+            out = np.full(points[-1].shape, np.nan)
+            if not exhausted.all():
+                rest = [x[:, ~exhausted] for x in points]
+                out[:, ~exhausted] = self.function(self.members[member[~exhausted]], rest)
+            return out
+        return self.function(self.members[member], points)
 
     @property
     def rough_log_mass(self) -> Array:
@@ -56,21 +78,15 @@ class Nested:
         notes[2::2] = np.log(sd[1:])
         centre = self.peak.x[:, 0]
         level = _Level(self, slopes, lines, np.empty((0, count)), self.peak.x.T, allowance, sd[0])
-        found = survey(
-            level,
-            centre,
-            sd[0],
-            notes[: 2 * d - 1 if d > 1 else 0],
-            np.full(count, -np.inf),
-            0.0,
-            self.smooth,
-        )
+        exact = np.full(count, -np.inf)
+        grid = COARSE if self.accuracy.tolerance > 2e-5 else MEDIUM
+        found = survey(level, centre, sd[0], notes[: 2 * d - 1 if d > 1 else 0], exact, grid=grid)
         nodes = level.visit_modes(found, lines)
         if far:
             nodes = visit(
                 level, found, nodes, found.centre + found.scale * np.concatenate([-_FAR, _FAR])
             )
-        return refine(level, found, nodes, np.full(count, -np.inf), self.accuracy)
+        return refine(level, found, nodes, exact, self.accuracy)
 
 
 @dataclass(frozen=True)
@@ -89,7 +105,7 @@ class _Level:
         whole, depth = self.whole, len(self.fixed)
         member = self.member[lines]
         if len(self.guess) == 1:
-            return whole.function(whole.members[member], [*self.fixed[:, None, lines], x])[None]
+            return whole.evaluate(member, [*self.fixed[:, None, lines], x])[None]
         offset, reach = x - self.guess[0, lines], 8 * self.width[lines]
         guess = self.guess[1:, None, lines] + self.slopes[depth + 1 :, depth][
             :, None, member
@@ -122,26 +138,29 @@ class _Level:
         accuracy = replace(whole.accuracy, tolerance=0.2 * whole.accuracy.tolerance)
         notes = hints[2:] if len(self.guess) > 1 else hints[:0]
         centre = self.guess[0] + hints[1]
-        found = survey(
-            self, centre, self.width, notes, self.allowance, accuracy.tolerance, whole.smooth
-        )
-        log_mass, error = found.log_mass, found.error
-        rough = ~(error <= allowed_error(log_mass, self.allowance, accuracy.tolerance))
-        if whole.others is not None:
-            rough[:] = True
+        found = survey(self, centre, self.width, notes, self.allowance, whole.smooth)
+        log_mass, error = found.sum.log_mass, found.sum.error
         empty = log_mass == -np.inf
-        if (lines := np.flatnonzero(rough & (~empty | (whole.others is not None)))).size:
+        allowed = allowed_error(log_mass, self.allowance, accuracy.tolerance)
+        lines = np.flatnonzero((~(error <= allowed) & ~empty) | (whole.others is not None))
+        if lines.size and whole.smooth and whole.others is None and not len(notes):
+            finer = FINE.sum(self, lines, *found.matched(lines), notes[:, lines], smooth=True)
+            good = finer.error <= allowed[lines]
+            log_mass[lines[good]], error[lines[good]] = finer.log_mass[good], finer.error[good]
+            lines = lines[~good]
+        if lines.size:
             curves = refine(self, found, self.visit_modes(found, lines), self.allowance, accuracy)
             log_mass[lines] = np.where(curves.open.any(0), np.nan, curves.log_mass)
             log_mass[lines[curves.peak == -np.inf]] = -np.inf
             error[lines] = curves.relative_error
-        if empty.any():
-            log_mass[(log_mass == -np.inf) & np.isnan(found.values[0]).any(0)] = np.nan
-        out = np.array([log_mass, error, found.centre - self.guess[0], np.log(found.scale)])
+        centre, scale = np.where(
+            found.sum.spread > 0.3, found.matched(slice(None)), [found.centre, found.scale]
+        )
+        out = np.array([log_mass, error, centre - self.guess[0], np.log(scale)])
         if len(notes):
-            best = np.fmax(found.values[0], -np.inf).argmax(0)
-            out = np.concatenate([out, found.values[2:, best, np.arange(len(best))]])
+            out = np.concatenate([out, found.peak_notes(slice(None))[1:]])
         if empty.any():
+            out[0, (log_mass == -np.inf) & np.isnan(found.sum.values[0]).any(0)] = np.nan
             out[2:, empty] = hints[1:, empty]
         return out
 

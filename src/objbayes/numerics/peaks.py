@@ -28,6 +28,10 @@ class Peak:
     def __getitem__(self, index: Any) -> "Peak":
         return Peak(self.x[index], self.value[index], self.basis[index], self.converged[index])
 
+    def permuted(self, order: list[int]) -> "Peak":
+        """Return the peak with its coordinates in another order."""
+        return Peak(self.x[..., order], self.value, self.basis[..., order, :], self.converged)
+
 
 @cache
 def _stencil(d: int) -> tuple[Array, Array]:
@@ -55,7 +59,7 @@ def climb(
     basis: Array,
     *,
     spacing: float = 0.4,
-    tolerance: float = 0.5,
+    tolerance: float = 1.2,
     rounds: int = 60,
     derivatives: Derivatives | None = None,
 ) -> Peak:

@@ -21,7 +21,7 @@ from objbayes.priors.density import Density
 
 MOST_PARAMETERS = 4
 WORST_ERROR = 1e-3
-_TOLERANCES = {1: 1e-7, 2: 3e-6, 3: 5e-6, 4: 1e-4}
+_TOLERANCES = {1: 1e-7, 2: 6e-6, 3: 1e-5, 4: 1e-4}
 
 
 @dataclass(frozen=True)
@@ -67,20 +67,24 @@ def integrate(
     )
     if not members.size:
         return Marginals(members, None, failures, "quadrature", np.empty(0))
-    if others is not None:
-        others = Peak(
-            *(x[:, members] for x in (others.x, others.value, others.basis, others.converged))
-        )
+    order = _nesting(likelihood, chart)
+    undo = np.argsort(order)
+
+    def function(members: Array, x: Points, strict: bool = False) -> Array:
+        return target(members, [x[i] for i in undo], strict)
+
+    peak = peak[members].permuted(order)
+    others = None if others is None else others[:, members].permuted(order)
     accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
-    nested = Nested(target, members, peak[members], accuracy, target.smooth, others)
+    nested = Nested(function, members, peak, accuracy, target.smooth, others)
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
     loose = curves.relative_error > 30 * accuracy.tolerance
     if loose.any() and (loose & (nested.rough_log_mass > curves.log_mass + 2)).any():
         curves = nested.marginal(np.fmin(curves.log_mass, nested.rough_log_mass))
-    error = curves.relative_error + prior.error + 1e-9
+    error = np.where(nested.exhausted, np.inf, curves.relative_error + prior.error + 1e-9)
     for i in np.flatnonzero(curves.open.any(0) | ~(error < WORST_ERROR + prior.error)):
-        if curves.open[:, i].any():
+        if curves.open[:, i].any() and not nested.exhausted[i]:
             direction = np.eye(len(chart.w))[0] * (1 if curves.open[1, i] else -1)
             failures[int(members[i])] = improper(prior, limit_of(chart, direction))
         else:
@@ -95,12 +99,23 @@ def integrate(
 
     def reweighted(tilt: Callable[[Array], Array]) -> Curves:
         def tilted(members: Array, w: Points) -> Array:
-            return np.asarray(target(members, w, strict=True) + tilt(w[0]))
+            return np.asarray(function(members, w, strict=True) + tilt(w[0]))
 
         return replace(nested, function=tilted).marginal(curves.log_mass, far=True)
 
     distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
     return Marginals(members[good], distribution, failures, "quadrature", curves.log_mass)
+
+
+def _nesting(likelihood: Likelihood, chart: Chart) -> list[int]:
+    """Order the coordinates from the outside in: the quantity, shapes, a scale, a location.
+
+    Kinks, spikes and edges lie along the location. Innermost, they cost least and are smoothed.
+    """
+    design = likelihood.design
+    generators = design.model.law.symmetry.generators if design.identical else []
+    rank = {g.pivot: 1 if g.dilates else 2 for g in generators}
+    return [0, *sorted(range(1, len(chart.w)), key=lambda i: rank.get(chart.kept[i - 1], 0))]
 
 
 def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
@@ -129,7 +144,7 @@ def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
 
 
 def _inaccurate(chart: Chart, error: float) -> AccuracyError:
-    size = f"its error is about {error:.1g}" if np.isfinite(error) else "its mass was not found"
+    size = f"its error is about {error:.1g}" if np.isfinite(error) else "it does not converge"
     return AccuracyError(
         f"The posterior of {chart.quantity.name} could not be integrated accurately: {size}. "
         "It may be nearly improper, or narrower than floating point resolves. Use more data, "

@@ -1,0 +1,172 @@
+"""Finding the mass of many one-dimensional log densities with moving grids.
+
+For a smooth, light-tailed line the grid's trapezoid sum is already the integral.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from objbayes.numerics.arrays import Array
+from objbayes.numerics.curves import Nodes, log_stretch, stretch
+
+# integrand(lines (L,), x (K, L), notes (q, K or 1, L)) returns (1 + q, K, L): the log density, then
+# its notes. Notes are passed back at nearby points; the first is a relative error.
+Integrand = Callable[[Array, Array, Array], Array]
+
+_LOOSEST = 1e-3
+_NEGLIGIBLE = 25.0  # a line this far (in logs) below its allowance is not worth locating
+
+
+@dataclass(frozen=True)
+class Sum:
+    """A grid's values on each line, its trapezoid sum, and the mean and spread of t."""
+
+    values: Array
+    log_mass: Array
+    error: Array
+    mean: Array
+    spread: Array
+
+
+class Grid:
+    """Equally spaced nodes in t, `half` on each side of 0."""
+
+    def __init__(self, step: float, half: int) -> None:
+        self.step, self.t = step, step * np.arange(-half, half + 1.0)
+        self.x, self.log_jacobian = stretch(self.t)[:, None], log_stretch(self.t)[:, None]
+        t, phase = self.t, 0.8 * np.pi * self.t / step
+        self._moments = np.array([t**0, t, t**2, np.cos(phase), np.sin(phase), abs(t) > t[-2]])
+
+    def sum(
+        self,
+        integrand: Integrand,
+        lines: Array,
+        centre: Array,
+        scale: Array,
+        notes: Array,
+        smooth: bool,
+    ) -> Sum:
+        """Lay the grid on each of `lines`."""
+        values = integrand(lines, centre + scale * self.x, notes[:, None])
+        values[0] += self.log_jacobian
+        height = np.fmax(values[0], -np.inf)
+        top = height.max(0)
+        share = np.exp(height - top)
+        moments = self._moments @ share
+        total, (mean, second, real, imaginary, ends) = moments[0], moments[1:] / moments[0]
+        log_mass = np.where(top > -np.inf, top + np.log(self.step * total * scale), top)
+        # A smooth function's spectrum decays exponentially, so its value at 0.4 of the sampling
+        # frequency, squared, bounds the aliasing. With a kink the value itself must serve.
+        ripple = real * real + imaginary * imaginary
+        error = (ripple if smooth else np.sqrt(ripple)) + ends / self.step
+        error[ends > 1e-5] = 1.0
+        if len(values) > 1:
+            error += np.where(share > 0, share * values[1], 0.0).sum(0) / total
+        return Sum(values, log_mass, error, mean, np.sqrt(np.maximum(second - mean * mean, 0)))
+
+
+COARSE, MEDIUM, FINE = Grid(0.45, 12), Grid(0.29, 21), Grid(0.22, 38)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Where each line's grid came to rest, and what it found."""
+
+    grid: Grid
+    centre: Array
+    scale: Array
+    sum: Sum
+
+    def nodes(self, lines: Array) -> Nodes:
+        """Return the grids of `lines`, to be refined."""
+        values, t = self.sum.values, self.grid.t
+        flat = values[:, :, lines].transpose(0, 2, 1).reshape(len(values), -1)
+        return Nodes(np.repeat(lines, len(t)), np.tile(t, len(lines)), flat)
+
+    def matched(self, lines: Array | slice) -> tuple[Array, Array]:
+        """Return the centres and scales that match the moments of `lines`."""
+        shift, factor = _match(self.sum.mean[lines], self.sum.spread[lines])
+        return self.centre[lines] + self.scale[lines] * shift, self.scale[lines] * factor
+
+    def peak_notes(self, lines: Array | slice) -> Array:
+        """Return the notes at the highest node of each of `lines`."""
+        values = self.sum.values[:, :, lines]
+        best = np.fmax(values[0], -np.inf).argmax(0)
+        return np.asarray(values[1:, best, np.arange(len(best))])
+
+
+def allowed_error(log_mass: Array, allowance: Array, tolerance: float) -> Array:
+    """Turn the log of an absolute `allowance` into a relative error of at least `tolerance`."""
+    return np.asarray(np.fmax(np.fmin(np.exp(allowance - log_mass), _LOOSEST), tolerance))
+
+
+def survey(
+    integrand: Integrand,
+    centre: Array,
+    scale: Array,
+    notes: Array,
+    allowance: Array,
+    smooth: bool = False,
+    grid: Grid = COARSE,
+) -> Survey:
+    """Move and resize a grid on each line, from a first guess, until it resolves the mass."""
+    active, nudges = np.arange(len(centre)), np.zeros(len(centre))
+    now = grid.sum(integrand, active, centre, scale, notes, smooth)
+    found = Survey(grid, centre.copy(), scale.copy(), now)
+    for _ in range(60):
+        rough = np.flatnonzero(~((np.abs(now.mean) < 2) & (np.abs(now.spread - 1.2) < 0.85)))
+        if not rough.size:
+            break
+        active, centre, scale = active[rough], centre[rough], scale[rough]
+        density = np.fmax(now.values[0][:, rough], -np.inf) - grid.log_jacobian
+        best = density.argmax(0)
+        shift, factor, bound = _aim(grid.x[:, 0], density, best, now.mean[rough], now.spread[rough])
+        settled = (now.spread[rough] > 0.3) & np.isfinite(bound)
+        nudges[active] += np.where(now.log_mass[rough] > -np.inf, settled, 0.25)
+        negligible = bound + np.log(scale) < allowance[active] - _NEGLIGIBLE
+        found.sum.error[active[negligible]] = 0.0
+        moving = (nudges[active] <= 2) & ~negligible & (scale * factor > 1e-15 * np.abs(centre))
+        if not moving.any():
+            break
+        notes = now.values[1:, best, rough][:, moving]
+        active, centre, scale = (
+            active[moving],
+            (centre + scale * shift)[moving],
+            (scale * factor)[moving],
+        )
+        now = grid.sum(integrand, active, centre, scale, notes, smooth)
+        found.centre[active], found.scale[active] = centre, scale
+        for name, value in vars(now).items():
+            getattr(found.sum, name)[..., active] = value
+    return found
+
+
+def _match(mean: Array, spread: Array) -> tuple[Array, Array]:
+    return stretch(mean), (stretch(mean + spread) - stretch(mean - spread)) / 1.9
+
+
+def _aim(
+    x: Array, density: Array, best: Array, mean: Array, spread: Array
+) -> tuple[Array, Array, Array]:
+    """Choose the next grid's centre and scale, in units of this one's, and bound the peak."""
+    column = np.arange(len(best))
+    middle = np.minimum(np.maximum(best, 1), len(x) - 2)
+    top = density[best, column]
+    left, right = x[middle] - x[middle - 1], x[middle + 1] - x[middle]
+    rise = (density[middle, column] - density[middle - 1, column]) / left
+    fall = (density[middle, column] - density[middle + 1, column]) / right
+    curvature = 2 * (rise + fall) / (left + right)
+    # Too coarse: zoom in on the best node as a parabola suggests, but keep its neighbours.
+    # Resolved: match the moments.
+    zoom = x[best], np.fmax(np.fmin(curvature**-0.5, right), (left + right) / 24)
+    shift, factor = np.where(spread > 0.3, _match(mean, spread), zoom)
+    # Still rising at an end, or nothing seen: widen.
+    outside, empty = middle != best, top == -np.inf
+    vertex = x[middle] - left / 2 + rise / curvature
+    ahead = np.where(curvature > 0, np.fmin(abs(vertex - x[best]), 1e3) / 8, 8.0)
+    shift = np.where(empty, 0.0, np.where(outside, x[best], shift))
+    factor = np.where(empty, 30.0, np.where(outside, np.fmax(ahead, 1.0), factor))
+    bound = np.where(outside, np.inf, top + np.fmin(np.maximum(rise, fall) * (left + right), 1e300))
+    return shift, factor, bound
