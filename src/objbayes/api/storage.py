@@ -113,7 +113,7 @@ def restore(version: int, release: str, stored: bytes) -> Any:
     if version != FORMAT:
         raise DataError(
             f"This result was stored in format {version} by objbayes {release}, and objbayes "
-            f"{objbayes.__version__} reads format {FORMAT}. Load it with that release, or fit again."
+            f"{objbayes.__version__} reads format {FORMAT}. Use that release, or fit again."
         )
     function, args, kwargs = pickle.loads(stored)
     return function(*args, **kwargs)

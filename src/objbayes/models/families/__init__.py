@@ -1,9 +1,13 @@
 """The built-in families. Each is an ordinary `Model`, in a module of its own name."""
 
+from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import Any
 
 from objbayes.errors import ModelError, unknown_name
+from objbayes.models.families._counterparts import COUNTERPARTS, foreign_name
 from objbayes.models.model import Model
 
 
@@ -15,21 +19,35 @@ def names() -> list[str]:
 _NAMES = frozenset(names())
 
 
-def family(name: str, /, **fixed: float) -> Model:
-    """Return a built-in family, with any parameters or covariates held at known values."""
-    key = str(name).strip().lower().replace("-", "_").replace(" ", "_")
-    if key not in _NAMES:
-        raise ModelError(unknown_name("family", name, names()))
-    model: Model = import_module(f"{__name__}.{key}").MODEL
+def family(name: Any, /, **fixed: float) -> Model:
+    """Return a built-in family, with any parameters or covariates held at known values.
+
+    `name` may also be a distribution of scipy.stats or NumPyro. The result then has the parameters
+    of the matching family, and a name that shows how they correspond.
+    """
+    if foreign := foreign_name(name):
+        model = _counterpart(foreign)
+    else:
+        key = str(name).strip().lower().replace("-", "_").replace(" ", "_")
+        if key not in _NAMES:
+            raise ModelError(unknown_name("family", name, names()))
+        model = import_module(f"{__name__}.{key}").MODEL
     return model.fix(**fixed) if fixed else model
 
 
-def as_model(model: Model | str) -> Model:
-    """Return a model, or the family of that name."""
+@cache
+def _counterpart(foreign: str) -> Model:
+    name, arguments = COUNTERPARTS[foreign]
+    return replace(family(name), name=f"{foreign}({arguments}) = {name}")
+
+
+def as_model(model: Any) -> Model:
+    """Return a model, or the family of that name or of that SciPy or NumPyro distribution."""
     if isinstance(model, Model):
         return model
-    if isinstance(model, str):
+    if isinstance(model, str) or foreign_name(model):
         return family(model)
     raise ModelError(
-        f"The model is {model!r}. Give a family's name, ob.family(...) or an ob.Model."
+        f"The model is {model!r}. Give a family's name, ob.family(...), an ob.Model, or a "
+        "distribution of scipy.stats or NumPyro."
     )
