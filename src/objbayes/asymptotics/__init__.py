@@ -1,0 +1,1 @@
+"""Higher-order approximations, and the priors that depend on the data."""

@@ -1,0 +1,175 @@
+"""The profile likelihood of a quantity v(u), for a batch of data sets.
+
+The constraint is kept by a Lagrange multiplier, so no coordinate has to be solved for. With
+g the gradient of v, and J the negative Hessian of (log likelihood - multiplier * v), the
+nuisance information enters every formula through the bordered determinant g' adj(J) g.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from objbayes.asymptotics.regularity import estimate
+from objbayes.models.design import Design
+from objbayes.models.likelihood import Likelihood
+from objbayes.models.quantities import Quantity
+from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.symbolic import Program, derivative
+
+_BLOCK = 4_000_000  # elements in the largest intermediate array
+
+
+@dataclass
+class Step:
+    """Newton's view, from points `u`, of the profile at their own values `v` of the quantity."""
+
+    u: Array  # (L, d)
+    v: Array
+    gradient: Array  # of v
+    value: Array  # the profile log likelihood
+    slope: Array  # its derivative in v
+    correction: Array  # the move to the constrained maximum
+    distance: Array  # its length in standard deviations; NaN where the curvature is wrong
+    tangent: Array  # du/dv along the profile
+    bordered: Array
+
+    def updated(self, where: Array, other: "Step", keep: Array) -> "Step":
+        """Take the points `where` from `other`, and then keep only the points `keep`."""
+        pairs = ((getattr(other, f.name), getattr(self, f.name)) for f in fields(self))
+        return Step(*(np.where(where, new.T, old.T).T[keep] for new, old in pairs))
+
+    @cached_property
+    def log_nuisance(self) -> Array:
+        """The log of g' adj(J) g; NaN if it is negative, as it is at a saddle."""
+        sign, size = np.linalg.slogdet(self.bordered)
+        return np.where(sign < 0, size, np.nan)
+
+
+class _Derivatives:
+    """Computes a quantity's v, gradient and Hessian, skipping the entries that are always 0."""
+
+    def __init__(self, design: Design, quantity: Quantity) -> None:
+        u = design.space.u
+        gradient = [derivative(quantity.v, x) for x in u]
+        pairs = [(i, j) for i, g in enumerate(gradient) for j in range(len(u)) if g.depends_on(u[j])]
+        self.curved = tuple(np.array(pairs).T)
+        second = [derivative(gradient[min(pair)], u[max(pair)]) for pair in pairs]
+        self.program = Program([quantity.v, *gradient, *second], u)
+
+
+def solve(matrices: Array, right: Array) -> Array:
+    """Solve a batch of linear systems, giving NaN for the singular ones."""
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        singular = (np.linalg.slogdet(matrices)[0] == 0)[:, None, None]
+        return np.linalg.solve(np.where(singular, np.nan, matrices), right)
+
+
+class Profile:
+    """The likelihood of each member, maximised at fixed values of a quantity.
+
+    `centre` and `se` are the m.l.e. of v and its standard error; NaN where there is none.
+    """
+
+    @quietly
+    def __init__(self, likelihood: Likelihood, quantity: Quantity) -> None:
+        design = likelihood.design
+        self.likelihood, self.quantity, self.best = likelihood, quantity, estimate(likelihood)
+        self._v = design.memo.get(("derivatives", quantity), lambda: _Derivatives(design, quantity))
+        parts = stack(self._v.program(*self.best.u.T), self.best.value.shape).T
+        gradient = parts[:, 1 : len(design.space) + 1]
+        direction = (self.best.covariance @ gradient[:, :, None])[:, :, 0]
+        variance = (direction * gradient).sum(1) + 0 * self.best.value
+        self.centre, self.se = parts[:, 0] + 0 * variance, np.sqrt(variance)
+        self.tangent = direction / variance[:, None]
+        # The most points to treat at once.
+        self.block = max(_BLOCK // (len(likelihood.weights) * (design.loadings[0].size + 8)), 1)
+
+    @cached_property
+    def log_information(self) -> Array:
+        """The log determinant of the observed information at the m.l.e."""
+        return np.asarray(np.linalg.slogdet(self.best.information)[1])
+
+    def root(self, members: Array, step: Step) -> Array:
+        """Return the signed root r of the likelihood ratio; NaN above the supposed maximum."""
+        drop = self.best.value[members] - step.value
+        size = np.sqrt(2 * np.where(drop > -1e-6, np.abs(drop), np.nan))
+        return np.asarray(np.copysign(size, self.centre[members] - step.v))
+
+    def step(self, members: Array, u: Array) -> Step:
+        """Take the quadratic approximation at points u of shape (L, d)."""
+        count, d = u.shape
+        score, hessian = self.likelihood.derivatives(members, u)
+        parts = stack(self._v.program(*u.T), (count,)).T
+        gradient = parts[:, 1 : d + 1]
+        bordered, right = np.zeros((count, d + 1, d + 1)), np.zeros((count, d + 1, 2))
+        bordered[:, :d, :d] = -hessian
+        bordered[:, d, :d] = bordered[:, :d, d] = gradient
+        right[:, :d, 0], right[:, d, 1] = score, 1.0
+        if self._v.curved:
+            direction = (self.best.covariance[members] @ gradient[:, :, None])[:, :, 0]
+            multiplier = (direction * score).sum(1) / (direction * gradient).sum(1)
+            bordered[:, *self._v.curved] += multiplier[:, None] * parts[:, d + 1 :]
+        solution = solve(bordered, right)
+        correction, slope = solution[:, :d, 0], solution[:, d, 0]
+        gain = ((score - slope[:, None] * gradient) * correction).sum(1)
+        value = self.likelihood(members, u.T[:, None])[0] + gain / 2
+        distance = np.sqrt(np.where((gain > -1e-12) & (value > -np.inf), np.abs(gain), np.nan))
+        return Step(
+            u, parts[:, 0], gradient, value, slope, correction, distance, solution[:, :d, 1], bordered
+        )
+
+    def _converge(self, members: Array, v: Array, u: Array) -> tuple[Array, Array]:
+        """Run Newton's method while it contracts. Return u, NaN on failure, and the tangent."""
+        found, tangent = np.full(u.shape, np.nan), np.full(u.shape, np.nan)
+        active, last, se = np.arange(len(v)), np.full(len(v), np.inf), self.se[members]
+        for _ in range(14):
+            step = self.step(members[active], u)
+            miss = v[active] - step.v
+            u = u + step.correction + step.tangent * miss[:, None]
+            size = step.distance + np.abs(miss) / (se[active] + 1e-3 * np.abs(v[active] - self.centre[members[active]]))
+            done = (size < 1e-6) | ((size < 1e-4) & (size > 0.5 * last))
+            if done.any():
+                done &= step.log_nuisance > -np.inf
+                found[active[done]], tangent[active[done]] = u[done], step.tangent[done]
+            keep = ~done & (size < last)
+            if not keep.any():
+                break
+            active, u, last = active[keep], u[keep], size[keep]
+        return found, tangent
+
+    @quietly
+    def constrained(self, members: Array, v: Array, start: Step | None = None) -> Array:
+        """Return the constrained maxima (L, d), following the profile from `start` or the m.l.e.
+
+        They are NaN where the profile ends on the way: at a boundary, or where it forks.
+        """
+        if start is None:
+            u, here, tangent = self.best.u[members], self.centre[members], self.tangent[members]
+        else:
+            u, here, tangent = start.u.copy(), start.v.copy(), start.tangent.copy()
+        origin, se = self.centre[members], self.se[members]
+        reach = 3 * se + np.abs(here - origin)
+        active = np.flatnonzero(np.isfinite(v - here))
+        for _ in range(60):
+            if not active.size:
+                break
+            left = (v - here)[active]
+            move = np.clip(left, -reach[active], reach[active])
+            goal = np.where(move == left, v[active], here[active] + move)
+            guess = u[active] + tangent[active] * move[:, None]
+            found, slope = self._converge(members[active], goal, guess)
+            good = np.isfinite(found[:, 0])
+            moved = active[good]
+            u[moved], here[moved], tangent[moved] = found[good], goal[good], slope[good]
+            reach[active] = np.abs(move) * np.where(good, 2.5, 0.25)
+            stuck = reach < 1e-3 * (se + np.abs(here - origin))
+            active = np.flatnonzero(np.isfinite(v - here) & (here != v) & ~stuck)
+        return np.where((here == v)[:, None], u, np.nan)
+
+    @quietly
+    def at(self, members: Array, v: Array, start: Step | None = None) -> Step:
+        """Return the profile at v, of shape (L,)."""
+        return self.step(members, self.constrained(members, v, start))
