@@ -44,6 +44,7 @@ class Pivot:
         self.method, self.prior, self.scale = method, prior, quantity.scale
         self.profile = profile or Profile(likelihood, quantity)
         self.failures = self.profile.best.failures
+        self._at = self.profile.supremum if method == "profile" else self.profile.at
 
     @cached_property
     def estimate(self) -> Array:
@@ -133,7 +134,9 @@ class Pivot:
         """Apply function(members, values) to all of x, a block at a time."""
         members, block = self.profile.likelihood.members, self.profile.block
         flat, each = (x + 0.0 * members).ravel(), np.tile(members, len(x))
-        parts = [function(each[i : i + block], flat[i : i + block]) for i in range(0, len(flat), block)]
+        parts = [
+            function(each[i : i + block], flat[i : i + block]) for i in range(0, len(flat), block)
+        ]
         return np.concatenate(parts or [flat]).reshape(len(x), len(members))
 
     @quietly
@@ -143,7 +146,7 @@ class Pivot:
             return np.asarray((self.estimate - x) / self.se)
 
         def evaluate(members: Array, v: Array) -> Array:
-            step = self.profile.at(members, v)
+            step = self._at(members, v)
             z = self._statistic(members, step, self._root(members, step))
             return np.where(np.isinf(v), self.profile.centre[members] - v, z)
 
@@ -160,7 +163,9 @@ class Pivot:
         if self.method == "wald":
             return np.asarray(self.estimate + ndtri(p) * self.se)
         v = self._each(self._limits, -ndtri(p))
-        return np.where(np.isinf(v), np.where(v < 0, self.scale.low, self.scale.high), self.scale.value(v))
+        return np.where(
+            np.isinf(v), np.where(v < 0, self.scale.low, self.scale.high), self.scale.value(v)
+        )
 
     def _limits(self, members: Array, target: Array) -> Array:
         """Solve statistic = target, moving v and the nuisance parameters in the same steps."""
@@ -177,7 +182,9 @@ class Pivot:
             z = self._statistic(each, step, r) if turn else r
             slope = np.where(np.abs(r) < 1e-3, -1 / se, -step.slope / r)
             if before is not None:  # the secant slope of z - r, bounded so that it cannot mislead
-                drift = np.fmax(np.fmin((z - r - before[1]) / (step.v - before[0]) / slope, 1), -0.5)
+                drift = np.fmax(
+                    np.fmin((z - r - before[1]) / (step.v - before[0]) / slope, 1), -0.5
+                )
             move = (goal - z) / (slope * (1 + drift))
             before = (step.v, z - r) if turn else None
             size = np.abs(goal - z)
@@ -186,6 +193,7 @@ class Pivot:
             u = u + step.correction + step.tangent * move[:, None]
         if active.size:
             done = ~unfinished & (slope < 0) & np.isfinite(size + step.distance + step.log_nuisance)
+            done &= ~profile.overtopped(each, step)
             found[active] = np.where(done, step.v + move, np.nan)
             if not done.all():
                 found[active[~done]] = self._search(each[~done], goal[~done])
@@ -198,7 +206,7 @@ class Pivot:
 
         def miss(active: Array, v: Array, start: Step | None) -> tuple[Step, Array]:
             each = members[active]
-            step = profile.at(each, v, start)
+            step = self._at(each, v, start)
             return step, self._statistic(each, step, self._root(each, step)) - target[active]
 
         active = np.arange(len(members))
@@ -213,7 +221,7 @@ class Pivot:
             step, value = miss(active, v, inner)
             short = value * side > 0
             # If the profile has levelled out short of the target, no value is excluded.
-            level = np.abs(step.slope * (v - centre[active])) < 1e-6
+            level = np.abs(step.slope * (v - centre[active])) < 1e-3 * np.abs(value)
             level &= short & np.isinf(outer) & (np.abs(v - centre[active]) > 3 * se[active])
             solved = np.abs(value) < 1e-8
             closed = np.abs(outer - inner.v) < np.where(known, 1e-9, 1e-2) * se[active]

@@ -10,14 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.asymptotics.regularity import estimate
+from objbayes.asymptotics.regularity import estimate, redescends
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.arrays import Array, Points, quietly, stack
+from objbayes.numerics.peaks import climb
 from objbayes.numerics.symbolic import Program, derivative
 
 _BLOCK = 4_000_000  # elements in the largest intermediate array
+_MOST_SEARCHED = 12  # parameters, in a search without derivatives
 
 
 @dataclass
@@ -52,7 +54,9 @@ class _Derivatives:
     def __init__(self, design: Design, quantity: Quantity) -> None:
         u = design.space.u
         gradient = [derivative(quantity.v, x) for x in u]
-        pairs = [(i, j) for i, g in enumerate(gradient) for j in range(len(u)) if g.depends_on(u[j])]
+        pairs = [
+            (i, j) for i, g in enumerate(gradient) for j in range(len(u)) if g.depends_on(u[j])
+        ]
         self.curved = tuple(np.array(pairs).T)
         second = [derivative(gradient[min(pair)], u[max(pair)]) for pair in pairs]
         self.program = Program([quantity.v, *gradient, *second], u)
@@ -118,18 +122,27 @@ class Profile:
         value = self.likelihood(members, u.T[:, None])[0] + gain / 2
         distance = np.sqrt(np.where((gain > -1e-12) & (value > -np.inf), np.abs(gain), np.nan))
         return Step(
-            u, parts[:, 0], gradient, value, slope, correction, distance, solution[:, :d, 1], bordered
+            u,
+            parts[:, 0],
+            gradient,
+            value,
+            slope,
+            correction,
+            distance,
+            solution[:, :d, 1],
+            bordered,
         )
 
     def _converge(self, members: Array, v: Array, u: Array) -> tuple[Array, Array]:
         """Run Newton's method while it contracts. Return u, NaN on failure, and the tangent."""
         found, tangent = np.full(u.shape, np.nan), np.full(u.shape, np.nan)
-        active, last, se = np.arange(len(v)), np.full(len(v), np.inf), self.se[members]
+        active, last = np.arange(len(v)), np.full(len(v), np.inf)
+        unit = self.se[members] + 1e-3 * np.abs(v - self.centre[members])
         for _ in range(14):
             step = self.step(members[active], u)
             miss = v[active] - step.v
             u = u + step.correction + step.tangent * miss[:, None]
-            size = step.distance + np.abs(miss) / (se[active] + 1e-3 * np.abs(v[active] - self.centre[members[active]]))
+            size = step.distance + np.abs(miss) / unit[active]
             done = (size < 1e-6) | ((size < 1e-4) & (size > 0.5 * last))
             if done.any():
                 done &= step.log_nuisance > -np.inf
@@ -172,4 +185,41 @@ class Profile:
     @quietly
     def at(self, members: Array, v: Array, start: Step | None = None) -> Step:
         """Return the profile at v, of shape (L,)."""
-        return self.step(members, self.constrained(members, v, start))
+        step = self.step(members, self.constrained(members, v, start))
+        step.value[self.overtopped(members, step)] = np.nan
+        return step
+
+    def overtopped(self, members: Array, step: Step) -> Array:
+        """Find points that are beaten by moving a free location onto one of the observations."""
+        likelihood, design = self.likelihood, self.likelihood.design
+        beaten = np.zeros(len(members), dtype=bool)
+        if redescends(design):
+            shift = next(g for g in design.model.law.symmetry.generators if not g.dilates)
+            if not self.quantity.v.depends_on(*np.array(design.space.u)[shift.rate != 0]):
+                z = likelihood.z[0, :: len(likelihood.weights) // 40 + 1][:, members]
+                location = design.model.law.standardised(step.u.T)[1][0]
+                moved = step.u.T[:, None] + shift.rate[:, None, None] * (z - location)
+                beaten = (likelihood(members, moved) > step.value + 1e-6).any(0)
+        return beaten
+
+    @quietly
+    def supremum(self, members: Array, v: Array, start: Step | None = None) -> Step:
+        """Return the profile at v, even where the nuisance parameters go to their boundary."""
+        step, likelihood = self.at(members, v, start), self.likelihood
+        charts = likelihood.design.charts(self.quantity)
+        lost = np.flatnonzero(np.isnan(step.value) & np.isfinite(v - self.centre[members]))
+        d = step.u.shape[1]
+        if not (lost.size and charts and 1 < d <= _MOST_SEARCHED) or likelihood.walled:
+            return step
+        chart, each, held = charts[0], members[lost], v[lost]
+
+        def value(points: Array, rest: Points) -> Array:
+            return likelihood(each[points], chart.to_u(held[None, points], *rest))
+
+        sd = np.sqrt(self.best.covariance[each][:, chart.kept, chart.kept])
+        first, basis = self.best.u[each][:, chart.kept], sd[:, None] * np.eye(d - 1)
+        peak = climb(value, np.arange(len(lost)), first, basis, spacing=0.01, tolerance=1e-4)
+        step.u[lost] = stack(chart.to_u(held, *peak.x.T)).T
+        step.v[lost], step.value[lost] = held, np.where(peak.converged, peak.value, np.nan)
+        step.value[self.overtopped(members, step)] = np.nan
+        return step

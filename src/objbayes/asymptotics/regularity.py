@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from objbayes.errors import AccuracyError, ObjbayesError
+from objbayes.models.design import Design
 from objbayes.models.law import Law
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.starts import candidates
@@ -45,15 +46,7 @@ def not_applicable(cause: str) -> AccuracyError:
 def estimate(likelihood: Likelihood) -> Estimate:
     """Maximise each member's likelihood, and check that the maximum is single and smooth."""
     members, space = likelihood.members, likelihood.design.space
-    rough, others = _modes(likelihood)
-    peak = climb(
-        likelihood,
-        members,
-        rough.x,
-        rough.basis,
-        tolerance=1e-4,
-        derivatives=likelihood.derivatives,
-    )
+    peak, rivals = _highest(likelihood)
     gradient, hessian = likelihood.derivatives(members, peak.x)
     eye, step = np.eye(len(space)), gradient[:, None] @ peak.basis
     # On a slope that only flattens out the steps are small too, but the curvature keeps changing.
@@ -65,13 +58,9 @@ def estimate(likelihood: Likelihood) -> Estimate:
         start, steps = candidates(likelihood, wide=False)
         travel = (u - start[:, 0].T) / (steps.T * np.sqrt(likelihood.size))
         causes = {int(m): _irregularity(likelihood, travel[m]) for m in members[~regular]}
-    if others is not None:
-        rivals = others.converged[1:] & (others.value[1:] > peak.value - _RIVAL)
-        for m in np.flatnonzero(rivals.any(0) & regular):
-            rival = space.describe(others.x[1 + rivals[:, m].argmax(), m])
-            causes[int(m)] = (
-                f"the likelihood has several modes, at {space.describe(u[m])} and at {rival}"
-            )
+    for m, rival in rivals.items():
+        places = f"at {space.describe(u[m])} and at {space.describe(rival)}"
+        causes.setdefault(m, f"the likelihood has several modes, {places}")
     if likelihood.design.model.law.form.moving and regular.any():
         error = likelihood.design.information_root(u[regular].T)[1]
         for m in members[regular][~(error < 0.01)]:
@@ -83,12 +72,31 @@ def estimate(likelihood: Likelihood) -> Estimate:
     return Estimate(u, value, -hessian, np.linalg.inv(-hessian), failures)
 
 
+def _highest(likelihood: Likelihood) -> tuple[Peak, dict[int, Array]]:
+    """Return each member's highest mode, and a rival for the members that have one."""
+
+    def refine(members: Array, rough: Peak) -> Peak:
+        exact = likelihood.derivatives
+        return climb(likelihood, members, rough.x, rough.basis, tolerance=1e-4, derivatives=exact)
+
+    rough, others = _modes(likelihood)
+    peak, rivals = refine(likelihood.members, rough), {}
+    if others is not None:
+        rank, members = np.nonzero(others.converged[1:])
+        other = refine(members, others[rank + 1, members])
+        sd = np.linalg.norm(peak.basis[members], axis=2)
+        distinct = other.converged & (np.abs(other.x - peak.x[members]) > 0.01 * sd).any(1)
+        distinct &= other.value > peak.value[members] - _RIVAL
+        rivals = dict(zip(members[distinct].tolist(), other.x[distinct], strict=True))
+    return peak, rivals
+
+
 def _modes(likelihood: Likelihood) -> tuple[Peak, Peak | None]:
     """Find the highest mode and any others, starting also at single observations if need be."""
     design, law = likelihood.design, likelihood.design.model.law
     target = Target(likelihood, _FLAT, design.plain_chart)
     peak, others = first_modes(target)
-    if not design.identical or not design.memo.get("redescends", lambda: _redescends(law)):
+    if not redescends(design):
         return peak, others
     rows = np.unique(np.linspace(0, len(likelihood.weights) - 1, 11).round().astype(int))
     centres = np.sort(likelihood.z, axis=1)[:, rows]
@@ -100,8 +108,12 @@ def _modes(likelihood: Likelihood) -> tuple[Peak, Peak | None]:
     return climb_from(target, likelihood.members, starts, basis)
 
 
-def _redescends(law: Law) -> bool:
-    """Say whether the model has a location whose log likelihood is not concave."""
+def redescends(design: Design) -> bool:
+    """Say whether one sample has a location whose log likelihood is not concave."""
+    return design.identical and design.memo.get("redescends", lambda: _bends(design.model.law))
+
+
+def _bends(law: Law) -> bool:
     form = law.form
     if form.is_vector or all(g.dilates for g in law.symmetry.generators):
         return False

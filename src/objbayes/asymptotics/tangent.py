@@ -48,7 +48,9 @@ class Canonical:
         loadings = self._design.loadings
         k, depth, rows, count = self._weights.shape
         if len(u) > (block := max(2_000_000 // (depth * rows * (k + 1)), 1)):
-            parts = [self(members[i : i + block], u[i : i + block]) for i in range(0, len(u), block)]
+            parts = [
+                self(members[i : i + block], u[i : i + block]) for i in range(0, len(u), block)
+            ]
             return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
         nodes, weights = self._nodes, self._weights
         if count > 1:
@@ -92,7 +94,10 @@ def _motion(design: Design) -> tuple[Program, Program] | None:
     else:
         lower, upper = log_tails(law, form.z[0])
         motion = [
-            where(less(lower, upper), *(-derivative(t, u) / derivative(t, form.z[0]) for t in (lower, upper)))
+            where(
+                less(lower, upper),
+                *(-derivative(t, u) / derivative(t, form.z[0]) for t in (lower, upper)),
+            )
             for u in form.u
         ]
     return Program(motion, form.inputs), _with_slopes(law, slopes)
