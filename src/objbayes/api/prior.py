@@ -1,14 +1,20 @@
 """The prior that users hold."""
 
+import inspect
+import re
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from objbayes.api import rules
+from objbayes.api.presentation import PriorOutput
+from objbayes.api.storage import recorded
 from objbayes.errors import ModelError
 from objbayes.models.design import Design
 from objbayes.models.families import as_model
+from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import quietly, stack
@@ -18,18 +24,76 @@ from objbayes.priors.density import Density, function_prior
 QuantityLike: TypeAlias = Quantity | str | Callable[..., Any]
 
 
-class Prior:
+class Prior(PriorOutput):
     """A prior for one model and design. `rule` names it, and `notes` explain how it was chosen."""
 
     def __init__(self, design: Design, density: Density, notes: tuple[str, ...] = ()) -> None:
         self.design, self.density = design, density
         self.rule, self.notes = density.rule, (*notes, *density.notes)
 
-    def __str__(self) -> str:
-        return self.rule
-
     def __repr__(self) -> str:
-        return "\n".join([f"{self.rule} prior for {self.design.model!r}", *self.notes])
+        shown = "numerical: no closed form was found" if self.formula is None else self.formula
+        head = f"{self.rule} prior for {self.design.model!r}"
+        return "\n".join([head, f"density: {shown}", *self.notes])
+
+    def _repr_latex_(self) -> str | None:
+        if self.latex is None:
+            return None
+        return rf"$\pi_\mathrm{{{_tex_name(self.rule)}}} \propto {self.latex}$"
+
+    @property
+    def _powers(self) -> list[tuple[Any, Any]] | None:
+        def find() -> list[tuple[Any, Any]] | None:
+            from objbayes.priors.formula import closed_form
+
+            found = closed_form(self.design.space, self.density)
+            return None if found is None else found.symbolic()
+
+        return self.design.memo.get(("formula", self.density), find)
+
+    @property
+    def formula(self) -> Any:
+        """The density, up to a constant, as a SymPy expression; None if no closed form is found.
+
+        Its symbols are named after the parameters. It has been checked against `logpdf`.
+        """
+        if self._powers is None:
+            return None
+        import sympy
+
+        return sympy.Mul(*(base**power for base, power in self._powers))
+
+    @property
+    def log_formula(self) -> Any:
+        """The logarithm of `formula`, as a sum with one term for each factor; or None."""
+        if self._powers is None:
+            return None
+        import sympy
+
+        return sympy.Add(*(power * sympy.log(base) for base, power in self._powers))
+
+    @property
+    def latex(self) -> str | None:
+        """The formula in LaTeX, or None."""
+        if (formula := self.formula) is None:
+            return None
+        import sympy
+
+        names = {symbol: _tex_symbol(symbol.name) for symbol in formula.free_symbols}
+        text: str = sympy.latex(formula, symbol_names=names)
+        return text.replace(r"\operatorname{polygamma}{\left(1,", r"\psi_1{\left(")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the rule, the formula as text and LaTeX (or None) and the notes."""
+        return {
+            "model": self.design.model.name,
+            "parameters": list(self.design.space.scalars),
+            "rule": self.rule,
+            "formula": None if self.formula is None else str(self.formula),
+            "latex": self.latex,
+            "error": self.density.error,
+            "notes": list(self.notes),
+        }
 
     @quietly
     def logpdf(self, **values: Any) -> Any:
@@ -38,6 +102,21 @@ class Prior:
         u = space.unconstrain(values)
         program = Program([self.density.log - space.log_jacobian], space.u)
         return np.where(np.isnan(u).any(0), -np.inf, stack(program(*u), u[0].shape)[0])[()]
+
+
+def _tex_symbol(name: str) -> str:
+    """Set a parameter's name as a letter with an index if it is one, and otherwise upright."""
+    import sympy
+
+    if match := re.fullmatch(r"([A-Za-z]+)(?:_?(\d+)|\[(\d+)\])?", name):
+        letter, index = sympy.latex(sympy.Symbol(match[1])), match[2] or match[3]
+        if re.fullmatch(r"\w|\\[A-Za-z]+", letter):
+            return f"{letter}_{{{index}}}" if index else str(letter)
+    return rf"\mathrm{{{_tex_name(name)}}}"
+
+
+def _tex_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.,:=()+-]+", r"\\ ", name).removesuffix("\\ ")
 
 
 PriorLike: TypeAlias = Prior | str | Callable[..., Any]
@@ -62,15 +141,71 @@ def explicit_density(design: Design, prior: PriorLike) -> Density | None:
     )
 
 
+@recorded
 def prior(
-    model: Model | str, rule: PriorLike = "reference", *, of: QuantityLike | None = None
+    model: Model | str,
+    rule: PriorLike = "reference",
+    *,
+    of: QuantityLike | None = None,
+    design: Any = None,
+    data: Any = None,
+    **options: Any,
 ) -> Prior:
-    """Derive a prior. `of` is the quantity of interest, by default the first parameter."""
-    design = Design.sample(as_model(model))
-    density = explicit_density(design, rule)
-    if density is None:
-        quantity = design.quantity(of or design.space.names[0])
-        density = (
-            rules.overall(design) if rule == "auto" else rules.derive(design, str(rule), quantity)
-        )
-    return Prior(design, density)
+    """Derive a prior. `of` is the quantity of interest, by default the first parameter.
+
+    `design` gives covariates, groups or censoring. `data`, for the rules that depend on them, are
+    observations or a fit. `options` belong to the rule: `order` and `sets` for "reference",
+    `blocks` for "independence_jeffreys", and `group` for the Haar priors.
+    """
+    plan, likelihood, quantity_of = _setting(as_model(model), design, data)
+    options = {name: value for name, value in options.items() if value is not None}
+    density = explicit_density(plan, rule)
+    _check_options(rule, options)
+    if density is not None:
+        return Prior(plan, density)
+    quantity = quantity_of(plan.space.names[0] if of is None else of)
+    if rule != "auto":
+        return Prior(plan, rules.derive(plan, str(rule), quantity, likelihood, **options))
+    if likelihood is not None:
+        from objbayes.api.choice import posterior
+
+        chosen = posterior(likelihood, "auto", quantity).prior
+        assert isinstance(chosen, Prior)
+        return chosen
+    if of is None:
+        return Prior(plan, rules.overall(plan))
+    refusals: list[Exception] = []
+    for option in rules.automatic(plan, quantity):
+        if isinstance(option, Density):
+            return Prior(plan, option, tuple(str(r).split(". ")[0] + "." for r in refusals))
+        refusals.append(option)
+    raise refusals[0]
+
+
+def _setting(
+    model: Model, design: Any, data: Any
+) -> tuple[Design, Likelihood | None, Callable[[QuantityLike], Quantity]]:
+    """Return the design, the data's likelihood, and the function that reads a quantity."""
+    from objbayes.api.fit import Fit, fit
+
+    if data is None:
+        plan = Design.sample(model)
+        return plan, None, design.quantity if isinstance(design, Fit) else plan.quantity
+    if design is not None:
+        raise ModelError("Both design= and data= are given. Pass a fit as data=; it holds both.")
+    fitted = data if isinstance(data, Fit) else fit(model, data)
+    if fitted.model.logpdf is not model.logpdf:
+        raise ModelError(f"data= is a fit of {fitted.model!r}, not of {model!r}. Use one model.")
+    return fitted.design, fitted.likelihood, fitted.quantity
+
+
+def _check_options(rule: PriorLike, options: dict[str, Any]) -> None:
+    """Refuse an option that the rule would not use."""
+    accepted: list[str] = []
+    if options and isinstance(rule, str) and rule in rules.RULES:
+        arguments = inspect.signature(resolve_name(f"objbayes.{rules.RULES[rule]}")).parameters
+        accepted = [name for name, a in arguments.items() if a.default is not a.empty]
+    for name in options.keys() - set(accepted):
+        label = rule if isinstance(rule, str) else "given"
+        remedy = f"Its options are {', '.join(accepted)}" if accepted else "It takes no options"
+        raise ModelError(f"The {label} prior has no option {name}=. {remedy}; remove {name}=.")
