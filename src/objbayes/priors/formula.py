@@ -14,7 +14,8 @@ import numpy as np
 
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
-from objbayes.numerics.symbolic import Program
+from objbayes.numerics.symbolic import Expr, Program
+from objbayes.numerics.symbolic.expression import ordered
 from objbayes.priors.density import Density
 from objbayes.priors.factors import SMALL, Factor, boundary_factors, exact, further_factors
 
@@ -88,7 +89,7 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
     """Return the density in the declared parameters as a verified formula, if one is found."""
     log = density.log - space.log_jacobian
     program = Program([log, *space.scalars.values()], space.u)
-    tolerance = 2e-6 + 2 * density.error
+    tolerance, continued = 2e-6 + 2 * density.error, _continued(log, space)
 
     def sample(block: Sequence[int], shells: dict[float, int], skip: int = 0) -> _Sample:
         radius = np.repeat(list(shells), list(shells.values()))
@@ -98,7 +99,7 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
         slack = np.select([radius <= _NEAR, radius <= _MIDDLE], [0, 3e-4], 0.05) + tolerance * (
             np.maximum(radius / _NEAR, 1) ** 2
         )
-        known = ~np.isnan(value) | (radius <= 1)
+        known = ~(np.isnan(value) | continued(u)) | (radius <= 1)
         values = {name: x[known] for name, x in zip(space.scalars, scalars, strict=True)}
         return _Sample(values, value[known], slack[known])
 
@@ -114,9 +115,21 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
         if found is None:
             return None
         powers += found
-    check = sample(range(len(space)), {_NEAR: 10, _MIDDLE: 6, _FAR: 6}, skip=101)
+    check = sample(range(len(space)), {_NEAR: 12, _MIDDLE: 6, _FAR: 6}, skip=101)
     enough = (check.slack <= tolerance).sum() >= 5
     return ClosedForm(powers) if enough and check.matches(powers) else None
+
+
+def _continued(log: Expr, space: Space) -> Callable[[Array], Array]:
+    """Return a test for points past the end of a table, where the prior is only extrapolated."""
+    tables = [node for node in ordered([log]) if node.op is not None and node.op.name == "table"]
+    program = Program([argument for table in tables for argument in table.args], space.u)
+
+    def test(u: Array) -> Array:
+        here, beside = (stack(program(*x), u[0].shape) for x in (u, u + 1e-3 * scatter(len(u), 1)))
+        return np.asarray((here == beside).any(0))
+
+    return test
 
 
 def _blocks(space: Space, log: Callable[[Array], Array], tolerance: float) -> list[list[int]]:
