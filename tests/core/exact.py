@@ -71,7 +71,12 @@ def gamma(y, quantity, x):
     def log_density(u):
         a = np.exp(u)
         prior = np.where(a < 1e4, special.polygamma(1, a) - 1 / a, (1 + 1 / (3 * a)) / (2 * a * a))
-        return u + np.log(prior) / 2 + special.gammaln(n * a) - n * (special.gammaln(a) + a * (gap + np.log(n)))
+        return (
+            u
+            + np.log(prior) / 2
+            + special.gammaln(n * a)
+            - n * (special.gammaln(a) + a * (gap + np.log(n)))
+        )
 
     u, weights = _dense(log_density, -40, np.log(40 / gap))
     if quantity == "shape":
@@ -111,7 +116,12 @@ def laplace(y, quantity, x):
     edges = np.sort(np.append(y, x))
     log_s = np.log(total(edges) / total(np.median(y)))
     step = np.diff(log_s)
-    pieces = np.diff(edges) * np.exp(-n * log_s[:-1]) * special.exprel((1 - n) * step) / special.exprel(step)
+    pieces = (
+        np.diff(edges)
+        * np.exp(-n * log_s[:-1])
+        * special.exprel((1 - n) * step)
+        / special.exprel(step)
+    )
     tails = total(edges[[0, -1]]) * np.exp(-n * log_s[[0, -1]]) / (n * (n - 1))
     below = tails[0] + np.append(0, np.cumsum(np.nan_to_num(pieces)))
     return below[np.searchsorted(edges, x)] / (below[-1] + tails[1])
@@ -124,7 +134,13 @@ def von_mises(y, quantity, x):
         k = np.exp(u)
         ratio = special.i1e(k) / special.i0e(k)
         prior = np.where(k < 1e4, 1 - ratio / k - ratio**2, (1 + 1 / (2 * k)) / (2 * k * k))
-        return u + np.log(prior) / 2 + np.log(special.i0e(k * length)) - n * np.log(special.i0e(k)) - k * (n - length)
+        return (
+            u
+            + np.log(prior) / 2
+            + np.log(special.i0e(k * length))
+            - n * np.log(special.i0e(k))
+            - k * (n - length)
+        )
 
     return _cdf(*_dense(log_density, -40, 25), np.log(x))
 
@@ -137,7 +153,11 @@ def inverse_gaussian(y, quantity, x):
         return -u / 2 - n / 2 * np.log((ratio - 1) ** 2 + y.mean() * (1 / y).mean() - 1)
 
     width = np.sqrt((y.mean() * (1 / y).mean() - 1) / n)
-    u, weights = _dense(lambda t: log_density(np.log(y.mean()) + width * np.sinh(t)) + np.log(np.cosh(t)), -np.arcsinh(200 / width), np.arcsinh(200 / width))
+    u, weights = _dense(
+        lambda t: log_density(np.log(y.mean()) + width * np.sinh(t)) + np.log(np.cosh(t)),
+        -np.arcsinh(200 / width),
+        np.arcsinh(200 / width),
+    )
     return _cdf(u, weights, np.arcsinh(np.log(x / y.mean()) / width))
 
 
@@ -149,7 +169,13 @@ def _location_scale(name):
         if n < 100:
             t, log_sigma = np.linspace(-12, 12, 2401), np.linspace(-9, 14, 231)
         else:
-            t, log_sigma = np.linspace(-3.2, 3.2, 81), np.linspace(-0.4, 0.4, 41) * np.sqrt(1000 / n) + np.log(brentq(lambda s: _scale_score(standard, (y - centre) / (s * width)), 0.05, 5))
+            t, log_sigma = (
+                np.linspace(-3.2, 3.2, 81),
+                np.linspace(-0.4, 0.4, 41) * np.sqrt(1000 / n)
+                + np.log(
+                    brentq(lambda s: _scale_score(standard, (y - centre) / (s * width)), 0.05, 5)
+                ),
+            )
         mu, sigma = centre + width / np.sqrt(n) * np.sinh(t), width * np.exp(log_sigma)
         logs = [log_density(standard, (y[:, None] - mu) / s).sum(0) - n * np.log(s) for s in sigma]
         logs = special.logsumexp(logs, axis=0) + np.log(np.cosh(t))

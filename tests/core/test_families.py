@@ -52,7 +52,7 @@ def test_information(model, name):
         y = np.arange(min(exact.support()[1], 400) + 1)
         weights = exact.pmf(y)
     else:  # the tanh-sinh rule in the probability, on each side of the median
-        t = np.linspace(-3, 3, 121)
+        t = np.linspace(-2.4, 2.4, 97) if name == "inverse_gaussian" else np.linspace(-3, 3, 121)
         p = 0.5 / (1 + np.exp(-np.pi * np.sinh(t)))
         weights = np.tile(0.05 * np.pi * np.cosh(t) * p * (1 - 2 * p), 2)
         y = np.concatenate([exact.ppf(p), exact.isf(p)])

@@ -12,7 +12,11 @@ import objbayes as ob
 LEVELS = np.array([0.005, 0.025, 0.3, 0.5, 0.8, 0.975, 0.995])
 EVERY_SIZE = (2, 3, 10, 1000, 100_000)
 KNOWN = [
-    *((name, q, EVERY_SIZE) for name in ("normal", "lognormal") for q in ("mu", "sigma", "quantile(0.9)")),
+    *(
+        (name, q, EVERY_SIZE)
+        for name in ("normal", "lognormal")
+        for q in ("mu", "sigma", "quantile(0.9)")
+    ),
     *(("weibull", q, EVERY_SIZE) for q in ("shape", "scale", "quantile(0.9)")),
     *(("gumbel", q, EVERY_SIZE) for q in ("mu", "sigma")),
     *(("gamma", q, EVERY_SIZE) for q in ("shape", "mean")),
@@ -28,7 +32,10 @@ KNOWN = [
 
 # How each parameter follows the units of the data: the power of the factor that multiplies it.
 POWERS = {
-    **{name: {"mu": 1, "sigma": 1} for name in ("normal", "cauchy", "logistic", "laplace", "gumbel")},
+    **{
+        name: {"mu": 1, "sigma": 1}
+        for name in ("normal", "cauchy", "logistic", "laplace", "gumbel")
+    },
     "lognormal": {"median": 1, "sigma": 0},
     "student_t": {"mu": 1, "df": 0},
     "exponential": {"rate": -1},
@@ -54,7 +61,9 @@ def finite_quantiles(marginal):
 
 def assert_same(first, second, transform, slack=0.0):
     x, levels = finite_quantiles(first)
-    assert_allclose(second.cdf(transform(x)), levels, rtol=0, atol=first.error + second.error + slack)
+    assert_allclose(
+        second.cdf(transform(x)), levels, rtol=0, atol=first.error + second.error + slack
+    )
 
 
 @pytest.mark.parametrize("name, quantity, n", [(a, b, n) for a, b, ns in KNOWN for n in ns])
@@ -111,13 +120,19 @@ FACTORISING = [name for name in TWINS if name not in ("beta", "negative_binomial
 @pytest.mark.parametrize("name", FACTORISING)
 def test_transforming_the_parameters_changes_nothing(name):
     original = family(name)
-    changes = {k: CHANGES.get(d, (d, lambda x: x, lambda x: x)) for k, d in original.parameters.items()}
+    changes = {
+        k: CHANGES.get(d, (d, lambda x: x, lambda x: x)) for k, d in original.parameters.items()
+    }
 
     def through(function):
-        return lambda *y, **new: function(*y, **{k: changes[k][1](v) for k, v in new.items() if k in changes}, **original.fixed)
+        return lambda *y, **new: function(
+            *y, **{k: changes[k][1](v) for k, v in new.items() if k in changes}, **original.fixed
+        )
 
     support = through(original.support) if name in ("gev", "gpd") else original.law.form.domains[0]
-    model = ob.Model(through(original.logpdf), {k: change[0] for k, change in changes.items()}, support)
+    model = ob.Model(
+        through(original.logpdf), {k: change[0] for k, change in changes.items()}, support
+    )
     y = draw(name, 40)
     old, new = (ob.fit(m, y, prior="reference") for m in (original, model))
     for key, change in changes.items():

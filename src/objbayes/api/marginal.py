@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from objbayes.api.presentation import MarginalOutput
 from objbayes.errors import ModelError, unknown_name
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
@@ -38,7 +39,7 @@ def check_level(level: float) -> None:
         )
 
 
-class Marginal:
+class Marginal(MarginalOutput):
     """The posterior distribution of one quantity.
 
     `prior` and `method` say what made it, and `error` is the numerical error of its cdf.

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import math
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,12 +73,6 @@ def load_prior(reference: str) -> Any:
 
 def print_json(result: Any) -> None:
     """Print strict JSON, in which an infinite or undefined number is null."""
+    from objbayes.output.writing import json_text
 
-    def strict(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {key: strict(value) for key, value in item.items()}
-        if isinstance(item, list | tuple):
-            return [strict(value) for value in item]
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    click.echo(json.dumps(strict(result), indent=2))
+    click.echo(json_text(result), nl=False)

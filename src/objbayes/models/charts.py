@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from objbayes.models.quantities import Quantity
+from objbayes.models.scales import Scale
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.roots import inverse_of
@@ -43,6 +44,11 @@ class Chart:
     def _log_slope(self) -> Expr:
         size = log(absolute(self._slope))
         return seamless(size) if self._slope.smooth and not self.linear else size
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        """The maps from each of w to the value that it stands for."""
+        return [self.quantity.scale, *(Scale.of(self.space.domains[i]) for i in self.kept)]
 
     def from_u(self, expression: Expr) -> Expr:
         """Rewrite an expression of u as one of w."""

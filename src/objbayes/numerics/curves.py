@@ -6,7 +6,7 @@ cannot be computed there, and a tail that runs into NaN is extrapolated.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,13 @@ ORDER = 7
 _ORDERS = np.arange(ORDER + 1)[:, None]
 
 
+@cache
 def _gauss(count: int) -> tuple[Array, Array]:
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return (nodes[:, None] + 1) / 2, weights / 2
 
 
 _GAUSS, _WEIGHTS = _gauss(5)
-_RULE, _RULE_WEIGHTS = _gauss(7)
 
 
 def stretch(t: Any) -> Any:
@@ -247,14 +247,18 @@ class Curves:
                 t = np.where(outside, self.t[self.ends[side]] + (2 * side - 1) * past, t)
         return np.asarray(self.centre + self.scale * stretch(t))
 
-    def rule(self) -> tuple[Array, Array]:
-        """Return Gauss nodes x and log weights for dx, of shape (Q, lines), where there is mass."""
-        piece = np.flatnonzero(self.mass > 1e-24)
+    def rule(self, count: int = 7, floor: float = 1e-24) -> tuple[Array, Array]:
+        """Return nodes x and log weights for dx, of shape (Q, lines).
+
+        There are `count` Gauss nodes on each piece whose mass exceeds `floor`.
+        """
+        nodes, weights = _gauss(count)
+        piece = np.flatnonzero(self.mass > floor)
         owner = self.owner[piece]
         place = np.arange(len(piece)) - np.searchsorted(owner, owner)
-        t = np.zeros((len(_RULE), place.max(initial=0) + 1, len(self.first)))
+        t = np.zeros((count, place.max(initial=0) + 1, len(self.first)))
         weight = np.zeros_like(t)
-        t[:, place, owner] = self.t[piece] + self.width[piece] * _RULE
-        weight[:, place, owner] = self.width[piece] * _RULE_WEIGHTS[:, None]
+        t[:, place, owner] = self.t[piece] + self.width[piece] * nodes
+        weight[:, place, owner] = self.width[piece] * weights[:, None]
         t, weight = t.reshape(-1, len(self.first)), weight.reshape(-1, len(self.first))
         return self.centre + self.scale * stretch(t), np.log(weight * self.scale) + log_stretch(t)

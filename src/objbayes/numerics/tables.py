@@ -24,14 +24,19 @@ class Table:
     """Interpolates `function(x)`, for x of shape (dimension, N), on tiles built when first used.
 
     Tiles are fixed cells in asinh(x) that split until they meet `tolerance`, so a value does not
-    depend on what was asked before. Where the function is NaN the table is NaN, within a cell.
+    depend on what was asked before. The table is NaN in the smallest cells that hold a NaN or
+    will not converge, unless `edges` asks for the function itself to be called there.
     """
 
     def __init__(
-        self, function: Callable[[Array], Array], dimension: int, tolerance: float = 1e-8
+        self,
+        function: Callable[[Array], Array],
+        dimension: int,
+        tolerance: float = 1e-8,
+        edges: bool = False,
     ) -> None:
         self._function, self._dimension, self._tolerance = function, dimension, tolerance
-        self._lock = RLock()
+        self._edges, self._lock = edges, RLock()
         size = _POINTS[dimension]
         self._nodes = chebyshev.chebpts1(size)
         self._fit = np.linalg.inv(chebyshev.chebvander(self._nodes, size - 1))
@@ -82,7 +87,16 @@ class Table:
                     for axis in range(self._dimension - 2, -1, -1):
                         part = (part * basis[:, axis, group]).sum(-2)
                     value[group] = part
+        if self._edges and (gaps := inside & np.isnan(value)).any():
+            function: Callable[[Array], Array] = self._of_asinh
+            for axis, order in enumerate(orders):
+                for _ in range(order):
+                    function = _slope(function, axis, 1e-3)
+            value[gaps] = function(a[:, gaps])
         return np.where(inside, value, np.nan).reshape(points.shape[1:])
+
+    def _of_asinh(self, a: Array) -> Array:
+        return self._function(np.sinh(a))
 
     def _derivative(self, orders: tuple[int, ...]) -> Array:
         if orders not in self._derived:
@@ -110,7 +124,9 @@ class Table:
         error = sum(np.abs(coefficients.take([-2, -1], axis)).max(cube) for axis in cube)
         allowed = self._tolerance * 30 ** (d - 1) + 1e-10 * np.abs(values).max(cube)
         final = (error <= allowed) | (span == 1) | ~np.isfinite(values).any(cube)
-        coefficients = np.where(error <= 1e4 * allowed, coefficients, np.nan)
+        coefficients = np.where(
+            error <= (1 if self._edges else 1e4) * allowed, coefficients, np.nan
+        )
         number = len(self._half) + np.cumsum(final) - 1
         self._middle = np.hstack([self._middle, middle[:, final]])
         self._half = np.append(self._half, half[final])
@@ -125,13 +141,24 @@ def _along(matrix: Array, array: Array, axis: int) -> Array:
     return np.moveaxis(np.tensordot(matrix, array, (1, axis)), 0, axis)
 
 
-def tabulated(function: Callable[[Array], Array], x: list[Expr], tolerance: float = 1e-8) -> Expr:
+def tabulated(
+    function: Callable[[Array], Array], x: list[Expr], tolerance: float = 1e-8, edges: bool = False
+) -> Expr:
     """Return `function` of the expressions `x`, tabulated if there are few enough of them."""
     if not x:
         return constant(function(np.empty((0, 1)))[0])
     if len(x) <= MOST_VARIABLES:
-        return Table(function, len(x), tolerance)(*x)
+        return Table(function, len(x), tolerance, edges)(*x)
     return direct(function, len(x))(*x)
+
+
+def _slope(function: Callable[[Array], Array], axis: int, step: float) -> Callable[[Array], Array]:
+    def slope(x: Array) -> Array:
+        move = step * np.eye(len(x))[axis, :, None]
+        near, far = (function(x + k * move) - function(x - k * move) for k in (1, 2))
+        return np.asarray((8 * near - far) / (12 * step))
+
+    return slope
 
 
 def direct(function: Callable[[Array], Array], dimension: int) -> Operation:
@@ -143,12 +170,7 @@ def direct(function: Callable[[Array], Array], dimension: int) -> Operation:
 
     @cache
     def partial(axis: int) -> Operation:
-        def slope(x: Array) -> Array:
-            step = 1e-2 * np.eye(dimension)[axis, :, None]
-            near, far = (function(x + k * step) - function(x - k * step) for k in (1, 2))
-            return np.asarray((8 * near - far) / 12e-2)
-
-        return direct(slope, dimension)
+        return direct(_slope(function, axis, 1e-2), dimension)
 
     slopes = [lambda r, *args, axis=axis: partial(axis)(*args) for axis in range(dimension)]
     return Operation("direct", evaluate, slopes)

@@ -6,6 +6,7 @@ from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, stack
 from objbayes.numerics.peaks import Peak, climb
 from objbayes.posterior.target import Target
+from objbayes.posterior.walls import climb_inside, has_walls
 
 _STARTS = 5
 
@@ -33,7 +34,8 @@ def first_modes(target: Target) -> tuple[Peak, Peak | None]:
 def climb_from(target: Target, members: Array, w: Array, basis: Array) -> tuple[Peak, Peak | None]:
     """Climb from points w (d, C, L) with step sizes (C, L, d, d), and sort out distinct modes."""
     d, starts, count = w.shape
-    found = climb(target, np.tile(members, starts), w.reshape(d, -1).T, basis.reshape(-1, d, d))
+    search = climb_inside if has_walls(target) else climb
+    found = search(target, np.tile(members, starts), w.reshape(d, -1).T, basis.reshape(-1, d, d))
     others = None
     if starts > 1:
         index = np.arange(starts * count).reshape(starts, count)

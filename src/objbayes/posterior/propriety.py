@@ -32,10 +32,9 @@ class Probe:
 
 def limit_of(chart: Chart, direction: Array) -> str:
     """Word a direction in the chart's coordinates, as in "sigma -> 0"."""
-    scales = [chart.quantity.scale, *(Scale.of(chart.space.domains[i]) for i in chart.kept)]
     parts = [
         f"{name} -> " + f"{scale.high if step > 0 else scale.low:g}".replace("inf", "infinity")
-        for name, scale, step in zip(chart.names, scales, direction, strict=True)
+        for name, scale, step in zip(chart.names, chart.scales, direction, strict=True)
         if step
     ]
     return " and ".join(parts)
@@ -57,10 +56,14 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
     """
     count, d = peak.x.shape
     directions, sd = _directions(d), np.linalg.norm(peak.basis, axis=-1).T
-    # Diagonals are in the coordinates' own units, in which ridges tend to have slope 1.
-    unit = np.where(directions.T[:, :, None] != 0, sd[:, None], np.inf).min(0)
+    # Coordinates on a log scale take equal steps, as their ridges tend to have slope 1.
+    logs = np.array([scale.low > -np.inf or scale.high < np.inf for scale in target.chart.scales])
+    unit = np.where((directions * logs).T[:, :, None] != 0, sd[:, None], np.inf).min(0)
+    steps = directions.T[:, :, None] * np.where(
+        logs[:, None, None], np.fmin(unit, 1e300), sd[:, None]
+    )
     origin = peak.x.T + 0.2 * sd * scatter(d, 1)
-    w = origin[:, None, None] + _RADII[:, None, None] * (directions.T[:, None, :, None] * unit)
+    w = origin[:, None, None] + _RADII[:, None, None] * steps[:, None]
     shape = w.shape[1:]
     values = target(members, w.reshape(d, -1, count)).reshape(shape)
     weighted = values + _LOG_RADII
@@ -80,10 +83,9 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
     )
     radius, previous = _RADII[last], _RADII[last - 1]
     # Followed to the end, a ray must fall faster than 1 / r. Cut short, it must have levelled off.
-    level = np.where(
-        radius > 1e9, np.log(radius / previous) * 1.001, 1e-3 * (radius - previous) * unit
-    )
-    endless = (fall < level) & (known >= 2) & ((radius * unit > 8) | (radius > 1e9))
+    whole = (radius > 1e9) | (unit == np.inf)
+    level = np.where(whole, np.log(radius / previous) * 1.001, 1e-3 * (radius - previous) * unit)
+    endless = (fall < level) & (known >= 2) & np.where(whole, radius > 1e3, radius * unit > 8)
     divergences = {
         int(odd[i]): limit_of(target.chart, directions[endless[:, i].argmax()])
         for i in np.flatnonzero(endless.any(0))

@@ -59,7 +59,19 @@ def integrate(
 ) -> Marginals:
     """Return the marginal posterior of the chart's first coordinate, for each data set."""
     target = Target(likelihood, prior, chart)
-    peak, others, failures = locate(target)
+    return integrate_located(target, *locate(target), tolerance)
+
+
+@quietly
+def integrate_located(
+    target: Target,
+    peak: Peak,
+    others: Peak | None,
+    failures: dict[int, ObjbayesError],
+    tolerance: float | None = None,
+) -> Marginals:
+    """Integrate `target` for the members without `failures`, starting from its modes."""
+    likelihood, prior, chart = target.likelihood, target.prior, target.chart
     members = (
         np.array([m for m in likelihood.members if m not in failures], dtype=int)
         if failures

@@ -35,6 +35,8 @@ class Operation:
         if all(a.value is not None for a in args):
             with np.errstate(all="ignore"):
                 return constant(self.evaluate(*(np.float64(a.value) for a in args)))
+        if self in _ARITHMETIC and any(a.value != a.value for a in args):
+            return constant(np.nan)
         if self.rewrite is not None and (simpler := self.rewrite(*args)) is not None:
             return simpler
         # The key holds identities, so that it keeps no node alive.
@@ -197,6 +199,7 @@ neg: Operation = Operation(
 square: Operation = Operation(
     "square", np.square, (lambda r, a: 2 * a,), positive=lambda a: a.positive
 )
+_ARITHMETIC = frozenset([add, sub, mul, div])
 where: Operation = Operation(
     "where",
     np.where,

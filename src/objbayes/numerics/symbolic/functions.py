@@ -132,13 +132,15 @@ def _compare_signs(a: Expr, b: Expr) -> Expr | None:
     return None
 
 
-def _never_equal(a: Expr, b: Expr) -> Expr | None:
+def _decide_equal(a: Expr, b: Expr) -> Expr | None:
+    if a is b and a.op is None:
+        return constant(1)
     return None if _compare_signs(a, b) is None else constant(0)
 
 
 less = _step("less", np.less, _compare_signs)
 less_equal = _step("less_equal", np.less_equal, _compare_signs)
-equal = _step("equal", np.equal, _never_equal)
+equal = _step("equal", np.equal, _decide_equal)
 is_finite = _step("is_finite", np.isfinite)
 floor = _step("floor", np.floor)
 nearest = _step("nearest", np.rint)
