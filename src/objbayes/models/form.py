@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from objbayes.errors import ModelError
-from objbayes.models.domains import Domain, Vector, between, counts, integers, real
+from objbayes.models.domains import Domain, Vector, between, counts, integers, positive, real
 from objbayes.models.functions import trace_named, trace_scalar
 from objbayes.numerics.arrays import Array, Points, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, variables
+from objbayes.numerics.symbolic.functions import log
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
@@ -22,8 +23,8 @@ class Form:
     """The log density as an expression of observations `z`, parameters `u` and covariates `c`.
 
     `z` is the observation on the real line (log y for positive data), except that it is y itself
-    where y is discrete, an angle, or between bounds that vary. `logpdf` is a density in y, and
-    `log_jacobian` converts it to one in z.
+    where y is discrete, an angle, or between bounds that vary and may reach 0. `logpdf` is a
+    density in y, and `log_jacobian` converts it to one in z.
     """
 
     def __init__(self, model: Model) -> None:
@@ -32,7 +33,8 @@ class Form:
         self._named = {**self.space.values, **dict(zip(model.covariates, self.c, strict=True))}
         support = model.support
         self.is_vector = isinstance(support, Vector | Sequence)
-        self.bounds: tuple[Expr, Expr] | None = None  # where they vary
+        self.bounds: tuple[Expr, Expr] | None = None  # on z, where they vary
+        self.atoms: list[Expr] | None = None  # a support of a few points, which move
         if callable(support):
             support = self._trace_support(support)
         if isinstance(support, Domain):
@@ -48,8 +50,9 @@ class Form:
         self.inputs = [*self.z, *self.u, *self.c]
         self.discrete = all(domain.discrete for domain in self.domains)
         self.moving = self.bounds is not None and any(b.depends_on(*self.u) for b in self.bounds)
+        edges = self.bounds or self.atoms or ()
         for name, u in zip(self.space.names, self.u, strict=True):
-            if not any(part.depends_on(u) for part in (self.logpdf, *(self.bounds or ()))):
+            if not any(part.depends_on(u) for part in (self.logpdf, *edges)):
                 raise ModelError(
                     f"The log density does not use the parameter {name!r}, so the data cannot "
                     "inform it. Use it, or remove it from `parameters`."
@@ -57,11 +60,17 @@ class Form:
 
     def _trace_support(self, function: Callable[..., Any]) -> Domain:
         bounds = self.array(function, "support")
+        if (bounds.ndim == 2 and len(bounds) == 1) or (bounds.ndim == 1 and len(bounds) > 2):
+            self.atoms = list(bounds.flat)
+            return real
         if bounds.shape != (2,):
             raise ModelError(f"The support has shape {bounds.shape}; it must return (low, high).")
         low, high = bounds
         if low.value is not None and high.value is not None:
             return (integers if self.model.discrete else between)(low.value, high.value)
+        if low.positive and low.value is None and not self.model.discrete:
+            self.bounds = log(low), log(high)
+            return positive
         self.bounds = low, high
         if self.model.discrete:
             return counts if low.value == 0 else integers(-np.inf, np.inf)

@@ -8,16 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, ModelError
+from objbayes.errors import ModelError
+from objbayes.models.atoms import atom_quantile, atom_rule
 from objbayes.models.form import Form
-from objbayes.models.rules import (
-    Rule,
-    continuous_rule,
-    density_curves,
-    discrete_rule,
-    onto,
-    vector_rule,
-)
+from objbayes.models.rules import Rule, scalar_quantile, scalar_rule, vector_rule
+from objbayes.models.structure import Scores, find_structure, weighted_scores
 from objbayes.models.symmetry import find_symmetry
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
 from objbayes.numerics.symbolic import Program, derivative, variable
@@ -38,14 +33,27 @@ class Law:
     def __init__(self, model: Model) -> None:
         self.form = Form(model)
         self.symmetry = find_symmetry(self.form)
-        if not model.covariates and model.information is None:
+        self.structure = find_structure(self.form)
+        # Covariates are not known yet; a long vector may declare information it cannot integrate.
+        self._unchecked = bool(model.covariates)
+        summable = self.structure or model.information is None or len(self.form.z) < 3
+        if summable and not self._unchecked:
             self.check(0.7 * scatter(len(self.form.u), 3))
 
     @quietly
-    def check(self, given: Array) -> None:
-        """Refuse a density that does not integrate to 1 at the points `given`."""
-        mass = np.exp(logsumexp(self.rule(self.standardised(given)[0]).log_weight))
-        if not (wrong := ~(np.abs(mass - 1) < 1e-5)).any():
+    def check(self, given: Array, lenient: bool = False) -> None:
+        """Refuse a density that does not integrate to 1 at the points `given`.
+
+        With `lenient`, the points may be extreme, so only a clear miss at most of them counts.
+        """
+        standard = self.standardised(given)[0]
+        mass = np.exp(
+            self.structure.scores(standard)[3]
+            if self.structure
+            else logsumexp(self.rule(standard).log_weight)
+        )
+        wrong = (np.abs(mass - 1) > 1e-3) & (mass > 0) if lenient else ~(np.abs(mass - 1) < 1e-5)
+        if wrong.mean() <= 0.5 * lenient:
             return
         i, form = int(wrong.argmax()), self.form
         amount = f"{mass[i]:.6g}" if np.isfinite(mass[i]) else "infinity"
@@ -80,14 +88,15 @@ class Law:
     ) -> Rule:
         """Return a rule for the model's density, or another of its inputs, within `bounds` on z."""
         density = density or self.form.density
+        if self.form.atoms:
+            return atom_rule(self.form, self.form.atoms, density, given)
         if self.form.is_vector:
             return vector_rule(self.form, density, given)
-        scalar_rule = discrete_rule if self.form.discrete else continuous_rule
-        return scalar_rule(density, given, *(bounds or self.bounds(given)))
+        return scalar_rule(self.form.discrete, density, given, *(bounds or self.bounds(given)))
 
     def blocks(self, given: Array) -> Iterator[Array]:
         """Split `given` into parts whose rules fit comfortably in memory."""
-        size = max(256 // 12 ** (len(self.form.z) - 1), 1)
+        size = 256 if self.structure else max(256 // 12 ** (len(self.form.z) - 1), 1)
         return (given[:, i : i + size] for i in range(0, given.shape[1], size))
 
     @cached_property
@@ -102,6 +111,9 @@ class Law:
         the model is not regular, because the score's mean is then not 0.
         """
         d = len(self.form.u)
+        if self._unchecked:
+            self.check(given[:, np.linspace(0, given.shape[1] - 1, 5).astype(int)], lenient=True)
+            self._unchecked = False
         if self.form.model.information is not None:
             return self._declared_root(given)
         standard = self.standardised(given)[0]
@@ -115,21 +127,20 @@ class Law:
         error = np.where(np.isfinite(standard).all(0), error[index.ravel()], np.inf)
         return root[index.ravel()] / steps.T[:, None], error
 
+    def _scores(self, given: Array) -> Scores:
+        if self.structure:
+            return self.structure.scores(given)
+        return weighted_scores(self.rule(given), self._score, given, self.form.discrete)
+
     def _standard_root(self, given: Array) -> tuple[Array, Array]:
-        rule = self.rule(given)
-        amplitude = np.exp(0.5 * rule.log_weight)
-        score = stack(self._score(*rule.z, *given), amplitude.shape) * amplitude
-        score = np.where(amplitude > 0, score, 0.0)
-        score[~np.isfinite(score) & (amplitude < 1e-8)] = 0.0
-        size = np.sqrt((score * score).sum(1))
-        rounding = stack(self._score.rounding(*rule.z[:, ::5], *given), amplitude[::5].shape)
-        noise = np.sqrt(np.nansum((rounding * amplitude[::5]) ** 2, axis=1))
-        bias = np.abs((score * amplitude).sum(1))
-        rare = np.where(amplitude < 1e-7 * amplitude.max(0), score * score, 0.0).sum(1) / size
-        error = ((bias + noise + (0 if self.form.discrete else 1e-2 * rare)) / size).max(0)
-        error += 1e-2 * np.abs((amplitude * amplitude).sum(0) - 1)
-        rows = np.nan_to_num(score.transpose(2, 1, 0), posinf=0.0, neginf=0.0)
-        rows = np.pad(rows, [(0, 0), (0, len(size)), (0, 0)])
+        rows, bias, doubt, log_mass = self._scores(given)
+        size = np.sqrt((rows * rows).sum(1)).T
+        # A row of a design may say nothing about some parameter; its column is then exactly 0.
+        error = np.where((size == 0) & (bias == 0), 0.0, (np.abs(bias) + doubt) / size).max(0)
+        error += 1e-2 * np.abs(np.expm1(log_mass))
+        rows = np.nan_to_num(rows, posinf=0.0, neginf=0.0)
+        if rows.shape[1] < len(size):
+            rows = np.pad(rows, [(0, 0), (0, len(size)), (0, 0)])
         return np.asarray(np.linalg.qr(rows, mode="r")), np.nan_to_num(error, nan=np.inf)
 
     @cached_property
@@ -169,28 +180,11 @@ class Law:
         """Return the quantiles of a scalar z at probabilities `p`, of shape (Q, P)."""
         if self._declared_quantile is not None:
             return stack(self._declared_quantile(p, *given), p.shape)[0]  # type: ignore[no-any-return]
-        if self.form.discrete:
-            return np.column_stack(
-                [self._count_quantile(*pair) for pair in zip(p.T, given.T, strict=True)]
-            )
+        if self.form.atoms:
+            return atom_quantile(self.rule(given), p)
         standard, location, scale = self.standardised(given)
-        low, high = self.bounds(standard)
-        s = density_curves(self.form.density, standard, low, high).quantile(p)
-        return np.asarray(location[0] + scale[0] * onto(s, low, high)[0])
-
-    def _count_quantile(self, p: Array, given: Array) -> Array:
-        rule = self.rule(given[:, None])
-        likely = rule.z[0][rule.log_weight > -36]
-        if not likely.size or np.ptp(likely) > 2e7:
-            raise AccuracyError(
-                f"The counts at {self.form.space.describe(given[: len(self.form.u)])} spread too "
-                "widely to list. Give the model a `quantile` function."
-            )
-        z = np.arange(np.floor(likely.min()), np.ceil(likely.max()) + 1)
-        cumulative = np.cumsum(
-            np.exp(np.fmax(stack(self.form.density(z, *given), z.shape)[0], -np.inf))
-        )
-        return np.asarray(z[np.searchsorted(cumulative[:-1], p * cumulative[-1] * (1 - 1e-13))])
+        z = scalar_quantile(self.form.discrete, self.form.density, p, standard, *self.bounds(standard))
+        return np.asarray(location[0] + scale[0] * z)
 
     @quietly
     def simulate(self, given: Array, count: int, rng: np.random.Generator) -> Array:
@@ -198,8 +192,11 @@ class Law:
         if not self.form.is_vector:
             return self.quantile(rng.random((count, given.shape[1])), given)[None]
         standard, location, scale = self.standardised(given)
-        draws = [self._draw_vectors(point[:, None], count, rng) for point in standard.T]
-        return np.asarray(location[:, None] + scale[:, None] * np.stack(draws, axis=-1))
+        if self.structure:
+            z = self.structure.simulate(standard, count, rng)
+        else:
+            z = np.stack([self._draw_vectors(x[:, None], count, rng) for x in standard.T], axis=-1)
+        return np.asarray(location[:, None] + scale[:, None] * z)
 
     def _draw_vectors(self, given: Array, count: int, rng: np.random.Generator) -> Array:
         """Draw nodes of the rule, then let Metropolis steps spread their continuous items."""

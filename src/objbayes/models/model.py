@@ -31,7 +31,8 @@ class Model:
     `quantile(p, ...)`, `mean(...)` and `sd(...)` are closed forms that make derived quantities
     faster, and `information(...)` is the Fisher information in the declared parameters.
     `linear` is the parameter that a formula predicts, and its link. `alternatives` are the priors,
-    by label, that "auto" may try when its own do not serve.
+    by label, that "auto" tries when the reference prior does not serve; `default_prior` names a
+    rule that it tries before all others.
     """
 
     logpdf: Function
@@ -49,6 +50,7 @@ class Model:
     sd: Function | None = None
     information: Function | None = None
     alternatives: Mapping[str, Function] = field(default_factory=dict)
+    default_prior: str | None = None
     fixed: Mapping[str, float] = field(default_factory=dict)
     memo: Memo = field(default_factory=Memo, init=False)
 

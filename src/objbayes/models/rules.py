@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from objbayes.errors import ModelError
+from objbayes.errors import AccuracyError, ModelError
 from objbayes.models.form import Form
 from objbayes.numerics.arrays import Array, Points, logsumexp, stack
 from objbayes.numerics.curves import Curves, log_stretch, stretch
@@ -161,6 +161,32 @@ def discrete_rule(density: Program, given: Array, low: Array, high: Array) -> Ru
     )
     rest.z[..., needed], rest.log_weight[:, needed] = middle.z, middle.log_weight
     return _joined(Rule(z[None], log_weight), rest)
+
+
+def scalar_rule(discrete: bool, density: Program, given: Array, low: Array, high: Array) -> Rule:
+    """Return a rule for one item, of either kind."""
+    return (discrete_rule if discrete else continuous_rule)(density, given, low, high)
+
+
+def scalar_quantile(
+    discrete: bool, density: Program, p: Array, given: Array, low: Array, high: Array
+) -> Array:
+    """Return the quantiles of one item at probabilities `p`, of shape (Q, P)."""
+    if not discrete:
+        return onto(density_curves(density, given, low, high).quantile(p), low, high)[0]
+    rule, out = discrete_rule(density, given, low, high), np.empty(p.shape)
+    for i, log_weight in enumerate(rule.log_weight.T):
+        likely = rule.z[0, log_weight > log_weight.max() - 36, i]
+        if not likely.size or np.ptp(likely) > 2e7:
+            raise AccuracyError(
+                "At these parameters the counts spread over more than 20 million values, too many "
+                "to list. Give the model a `quantile` function."
+            )
+        z = np.arange(np.floor(likely.min()), np.ceil(likely.max()) + 1)
+        values = np.fmax(stack(density(z, *given[:, i]), z.shape)[0], -np.inf)
+        cumulative = np.cumsum(np.exp(values - values.max()))
+        out[:, i] = z[np.searchsorted(cumulative[:-1], p[:, i] * cumulative[-1] * (1 - 1e-13))]
+    return out
 
 
 def _joined(first: Rule, second: Rule) -> Rule:

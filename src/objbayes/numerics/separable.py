@@ -5,8 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from objbayes.numerics import lattice
 from objbayes.numerics.arrays import Array, scatter
-from objbayes.numerics.symbolic import Expr, constant
+from objbayes.numerics.symbolic import Expr, Program, constant, variables
 from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, seamless
 from objbayes.numerics.tables import Table, tabulated
 
@@ -14,6 +15,8 @@ from objbayes.numerics.tables import Table, tabulated
 Costly = Callable[[Array], Array]
 
 NO_INTERACTION = 2e-5
+LATTICE_ERROR = 1e-6
+_RIDGES = (1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
 _STAGES = (np.arange(1, 13) / 4, np.arange(13, 19) / 4, np.arange(5.0, 23.0))  # in asinh(x)
 
 
@@ -52,24 +55,70 @@ def section(function: Costly, anchor: Array, block: Sequence[int]) -> Costly:
     return restricted
 
 
-def additive(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr:
-    """Return `function(x)`, up to a constant, as a sum over the blocks of `x` that interact."""
+def additive(function: Costly, anchor: Array, x: Sequence[Expr], cheap: bool = False) -> Expr:
+    """Return `function(x)`, up to a constant, as a sum over the blocks of `x` that interact.
+
+    `cheap` allows a few thousand evaluations at once, which replace many lazy tiles by a lattice.
+    """
     blocks = [{i} for i in range(len(x))]
     for i, j in combinations(range(len(x)), 2):
         one, other = (next(block for block in blocks if k in block) for k in (i, j))
         if one is not other and interaction(function, anchor, [i], [j]) > NO_INTERACTION:
             one |= other
             blocks.remove(other)
-    terms = (term(function, anchor, sorted(block), x) for block in blocks)
+    terms = (term(function, anchor, sorted(block), x, cheap) for block in blocks)
     return sum(terms, constant(0))
 
 
-def term(function: Costly, anchor: Array, block: Sequence[int], x: Sequence[Expr]) -> Expr:
+def term(
+    function: Costly, anchor: Array, block: Sequence[int], x: Sequence[Expr], cheap: bool = False
+) -> Expr:
     """Tabulate `function` along the coordinates `block` of `x`, through `anchor`."""
-    restricted = section(function, anchor, block)
-    if len(block) > 1:
-        return tabulated(restricted, [x[i] for i in block])
-    return _whole_line(restricted, float(anchor[block[0]]), x[block[0]])
+    restricted, used = section(function, anchor, block), [x[i] for i in block]
+    if len(block) == 1:
+        return _whole_line(restricted, float(anchor[block[0]]), used[0])
+    if len(block) == 2 and (along := ridge(restricted, anchor[list(block)], used)):
+        return along
+    if len(block) == 2 and cheap:
+        values = restricted(lattice.points(2).reshape(2, -1)).reshape(lattice.points(2)[0].shape)
+        spline, error = from_lattice(restricted, values, used)
+        if error < LATTICE_ERROR:
+            return spline
+    return tabulated(restricted, used)
+
+
+def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
+    """Recognise a function of two variables that is a straight line plus a function of x - k y.
+
+    A scale that the two share gives this form, and with it one table that serves in any units.
+    """
+    trial = trial_points(anchor)[:, :8]
+    moved = trial[:, None] + np.array([_RIDGES, np.ones(len(_RIDGES))])[:, :, None]
+    values = function(np.hstack([trial, moved.reshape(2, -1)])).reshape(-1, trial.shape[1])
+    for k, change in zip(_RIDGES, values[1:] - values[0], strict=True):
+        if len(rises := change[np.isfinite(change)]) > 4 and np.ptp(rises) < 1e-7:
+            slope = float(lattice.snapped(np.median(rises), 1e-7))
+            across = section(function, anchor, [0])
+            return slope * x[1] + _whole_line(across, anchor[0], x[0] - k * (x[1] - anchor[1]))
+    return None
+
+
+def from_lattice(function: Costly, values: Array, x: Sequence[Expr]) -> tuple[Expr, float]:
+    """Interpolate the lattice `values` of `function`, and measure the error between the nodes.
+
+    The error is infinite if the function does not go on nearly straight beyond the lattice.
+    """
+    d = len(x)
+    spline = lattice.interpolant(values, lattice.nodes(d))
+    if spline is None:
+        return constant(np.nan), np.inf
+    inputs = variables("x", d)
+    copy = Program([spline(*inputs)], inputs)
+    points = np.hstack([5 * scatter(d, 40), 30 * np.eye(d) + 0.3, 0.3 - 30 * np.eye(d)])
+    miss = np.abs(copy(*points)[0] - function(points))
+    if np.isnan(miss[:40]).mean() > 0.7 or (miss[40:] > 0.5).any():
+        return spline(*x), np.inf
+    return spline(*x), float(np.nanmax(miss[:40]))
 
 
 def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:

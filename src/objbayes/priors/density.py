@@ -15,7 +15,9 @@ class Density:
     """An unnormalised prior: `log` is its log density in the design's coordinates u.
 
     A rule that works in a chart also gives the log density `in_chart`, in that chart's w. `error`
-    is the numerical error of the log density, and `notes` are remarks for the user.
+    is the numerical error of the log density, and `notes` are remarks for the user. For a
+    reference prior, `limit` says what the compact sets did: "factorises" and "proper" (conditional
+    priors) need none, "unique" is the same for all that were tried, and "depends" is not.
     """
 
     rule: str
@@ -24,6 +26,7 @@ class Density:
     in_chart: Expr | None = None
     error: float = 0.0
     notes: tuple[str, ...] = ()
+    limit: str | None = None
 
     def seen_in(self, chart: Chart) -> Expr:
         """Return the log density in the coordinates of `chart`."""

@@ -8,6 +8,8 @@ from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.separable import Costly
+from objbayes.numerics.symbolic import Program
 
 _NOISIEST = 1e-5
 TABLE_ERROR = 1e-7
@@ -24,10 +26,17 @@ def log_pivots(
     NaN where it cannot be computed accurately.
     """
     u = points if chart is None else stack(chart.to_u(*points), points[0].shape)
+    return pivots_at(design, u, None if chart is None else chart.jacobian(u), order)
+
+
+@quietly
+def pivots_at(
+    design: Design, u: Array, jacobian: Array | None, order: Sequence[int] | None = None
+) -> Array:
+    """Return `log_pivots` at u, for the coordinates w in which du/dw is `jacobian` (P, d, d)."""
     root, error = design.information_root(u)
     sizes = np.abs(root)
-    if chart is not None:
-        jacobian = chart.jacobian(u)
+    if jacobian is not None:
         root, sizes = root @ jacobian, sizes @ np.abs(jacobian)
     columns = list(order or range(len(u)))[::-1]
     sizes = sizes.max(1)[:, columns]
@@ -40,15 +49,30 @@ def log_pivots(
 @quietly
 def anchor(design: Design, chart: Chart | None = None) -> Array:
     """Return an unremarkable point at which the information exists and is not singular."""
+    if chart is None:
+        return regular_point(design, lambda u: log_pivots(design, u))
+    return regular_point(design, lambda w: log_pivots(design, w, chart), chart.to_w)
+
+
+@quietly
+def regular_point(design: Design, pivots: Costly, to_w: Program | None = None) -> Array:
+    """Return a point at which `pivots` are finite, in the coordinates that `to_w` computes."""
     d = len(design.space)
     trials = np.column_stack([0.2 + 0.1 * scatter(d, 1), 1.5 * scatter(d, 4)])
-    if chart is not None:
-        trials = np.hstack([trials, stack(chart.to_w(*trials), trials[0].shape)])
+    if to_w is not None:
+        trials = np.hstack([trials, stack(to_w(*trials), trials[0].shape)])
     for point in trials.T:
-        if np.isfinite(log_pivots(design, point[:, None], chart)).all():
+        if np.isfinite(pivots(point[:, None])).all():
             return np.asarray(point)
     raise NoPriorError(
         f"The Fisher information of {design.model!r} does not exist or is singular: its support "
         "moves with the parameters, or the data cannot tell them apart. Fix a redundant parameter, "
         "or give a prior of your own."
     )
+
+
+def cost_per_point(design: Design) -> int:
+    """Return roughly how many one-dimensional rules the information at one point takes."""
+    law = design.model.law
+    product_rule = law.form.is_vector and not (law.structure or design.model.information)
+    return len(design.loadings) * (8 ** (len(law.form.z) - 1) if product_rule else 1)

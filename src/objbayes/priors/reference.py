@@ -1,43 +1,150 @@
-"""The one-at-a-time reference prior of Berger and Bernardo."""
+"""The reference priors of Berger and Bernardo, for ordered groups of any functions."""
 
-from objbayes.errors import NoPriorError
-from objbayes.models.charts import Chart
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from objbayes.errors import ModelError, NoPriorError
 from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array
-from objbayes.numerics.separable import NO_INTERACTION, Costly, interaction, term
-from objbayes.numerics.symbolic import Expr, constant
+from objbayes.numerics.arrays import quietly, scatter, stack
+from objbayes.numerics.symbolic import Expr, Program, substitute
+from objbayes.priors.compact import MOST_COUPLED, limiting_prior
 from objbayes.priors.density import Density
-from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
+from objbayes.priors.frames import Frame, frames
+from objbayes.priors.information import TABLE_ERROR
+from objbayes.priors.nonregular import is_regular, nonregular_prior
+from objbayes.priors.ordering import Ordering
+from objbayes.priors.sets import Sets, SetsLike, chosen_sets
+
+Item: TypeAlias = Quantity | str | Callable[..., Any]
+Order: TypeAlias = Sequence[Item | Sequence[Item]]
 
 
-def reference_prior(design: Design, quantity: Quantity) -> Density:
-    """Return the reference prior for `quantity`, the other parameters following in their order."""
-    for chart in design.charts(quantity):
-        if chart.complete and (log := _factorised(design, chart)) is not None:
-            return Density("reference", chart.density_in_u(log), chart, log, TABLE_ERROR)
-    raise NoPriorError(
-        f"The reference prior for {quantity.name} in {design.model!r} does not factorise. "
-        "Use prior='jeffreys', or a prior of your own."
-    )
+def reference_prior(
+    design: Design, quantity: Quantity, order: Order | None = None, sets: SetsLike | None = None
+) -> Density:
+    """Return the reference prior for `quantity`, or for the ordered groups `order`.
+
+    Parameters that are not listed follow one at a time, as they were declared; beyond three
+    parameters they form a single group unless the prior factorises. `sets(l)` maps parameters, or
+    functions of them, to intervals that grow with l.
+    """
+    groups = [[quantity]] if order is None else _groups(design, order)
+    listed = [item for group in groups for item in group]
+    if not is_regular(design):
+        return nonregular_prior(design, listed[0])
+    chosen = None if sets is None else chosen_sets(design, sets)
+    sizes, rest = [len(group) for group in groups], len(design.space) - len(listed)
+    candidates = _frames(design, listed, chosen)
+    splits = [[*sizes, *[1] * rest]]
+    if len(design.space) > MOST_COUPLED and rest > 1:
+        splits.append([*sizes, rest])
+    for split in splits:
+        orderings = [Ordering(frame, split) for frame in candidates]
+        shortcut = _shortcut(orderings, listed[0], chosen)
+        if shortcut is not None:
+            return _with_split(shortcut, split is not splits[0])
+    ordering, log, density = limiting_prior(orderings, chosen)
+    return _with_split(_in_frame(density, ordering.frame, log, listed[0]), len(splits) > 1)
 
 
-def _factorised(design: Design, chart: Chart) -> Expr | None:
-    """Multiply the factors of each h_j in its own coordinate, if they all factorise."""
-    point, d = anchor(design, chart), len(chart.w)
-    log = constant(0)
+def _groups(design: Design, order: Order) -> list[list[Quantity]]:
+    if not isinstance(order, list | tuple) or not order:
+        raise ModelError(
+            f"order is {order!r}. Give a list, the most important first, with tuples for groups, "
+            "such as ['sigma', ('mu', 'df')]."
+        )
+    groups = []
+    for entry in order:
+        items = entry if isinstance(entry, list | tuple) else [entry]
+        group = [design.quantity(name) for item in items for name in _spelt_out(design, item)]
+        if not group:
+            raise ModelError(f"order={order!r} has an empty group. Remove it.")
+        groups.append(group)
+    if sum(map(len, groups)) > len(design.space):
+        raise ModelError(
+            f"order={order!r} lists more than the {len(design.space)} free parameters of "
+            f"{design.model!r}. Name each once, and leave out the last cell of a simplex."
+        )
+    return groups
 
-    def pivot(j: int) -> Costly:
-        def function(w: Array) -> Array:
-            return log_pivots(design, w, chart)[j]  # type: ignore[no-any-return]
 
-        return function
+def _spelt_out(design: Design, item: Any) -> list[Any]:
+    """Let the name of a vector stand for its free items."""
+    if isinstance(item, str) and isinstance(design.space.values.get(item), list):
+        return [name for name in design.space.names if name.startswith(f"{item}[")]
+    return [item]
 
-    if d > 1 and any(
-        interaction(pivot(j), point, [j], [i for i in range(d) if i != j]) > NO_INTERACTION
-        for j in range(d)
-    ):
+
+def _frames(design: Design, listed: list[Quantity], sets: Sets | None) -> list[Frame]:
+    """Return the candidate coordinates, beginning with any in which `sets` are boxes."""
+    found = list(frames(design, listed))
+    if sets is not None:
+        plain = [*design.space.u, *(q.v for q in listed)]
+        extra = [q for q in sets.quantities if q.v not in plain]
+        if extra and len(listed) + len(extra) <= len(design.space):
+            found = [*frames(design, [*listed, *extra]), *found]
+    if not found:
+        names = ", ".join(q.name for q in listed)
+        raise NoPriorError(
+            f"There is no reference prior for {names} in {design.model!r}, because no choice of "
+            "nuisance parameters makes the parameter space a product. A quantity must be finite "
+            "everywhere and monotone in some parameter. Use prior='auto', or name the nuisance "
+            "parameters with order=."
+        )
+    return found
+
+
+def _shortcut(orderings: list[Ordering], first: Quantity, sets: Sets | None) -> Density | None:
+    """Return the product of factors in the first frame that has one, noting any that disagree."""
+    found = _factorised(orderings, first, sets)
+    ordering, density = next(found, (None, None))
+    if ordering is None or density is None:
         return None
-    for j in range(d):
-        log += term(pivot(j), point, [j], chart.w)
-    return log
+    if sets is None and len(ordering.groups) == 2:
+        for other, rival in found:
+            if not same_measure(ordering.frame.design, density, rival):
+                note = (
+                    f"The nuisance parameter is {ordering.frame.names[1]}. Boxes in "
+                    f"({', '.join(other.frame.names)}) give another reference prior."
+                )
+                return replace(density, notes=(note,))
+    return density
+
+
+def _factorised(
+    orderings: list[Ordering], first: Quantity, sets: Sets | None
+) -> Iterator[tuple[Ordering, Density]]:
+    for ordering in orderings:
+        frame = ordering.frame
+        boxes = sets is None or all(bound.value in frame.w for bound in sets.bounds)
+        if boxes and ordering.factorises:
+            log = ordering.factors()
+            density = Density("reference", log, error=TABLE_ERROR, limit="factorises")
+            yield ordering, _in_frame(density, frame, log, first)
+
+
+def _in_frame(density: Density, frame: Frame, log: Expr, first: Quantity) -> Density:
+    """Complete a density whose logarithm is `log` in the coordinates of `frame`."""
+    density = replace(density, log=frame.density_in_u(log))
+    if (chart := frame.chart(first)) is None:
+        return density
+    in_chart = substitute(log, dict(zip(frame.variables, chart.w, strict=True)))
+    return replace(density, chart=chart, in_chart=in_chart)
+
+
+def _with_split(density: Density, grouped: bool) -> Density:
+    note = "The nuisance parameters form one group, as one at a time the prior does not factorise."
+    return replace(density, notes=(note, *density.notes)) if grouped else density
+
+
+@quietly
+def same_measure(design: Design, first: Density, second: Density) -> bool:
+    """Say whether two priors are proportional, to within their errors."""
+    u = 2 * scatter(len(design.space), 12)
+    difference = stack(Program([first.log - second.log], design.space.u)(*u), (12,))[0]
+    known = difference[np.isfinite(difference)]
+    return len(known) > 5 and bool(np.ptp(known) < 1e-5 + 10 * (first.error + second.error))

@@ -1,0 +1,138 @@
+"""A costly function on a regular lattice, continued along straight lines beyond it.
+
+Logarithms of information are smooth in logarithmic coordinates and straight far out. One modest
+lattice therefore describes them everywhere, including where they cannot be computed directly.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.symbolic import Expr, Operation
+
+_SHAPES = {1: (0.5, 36), 2: (0.5, 36), 3: (1.25, 12)}  # the step, and the nodes on each side of 0
+_BASELINE = 1.5  # the distance over which the slope of a tail is measured
+
+
+def nodes(dimension: int) -> Array:
+    """Return the positions of the nodes along each axis."""
+    step, half = _SHAPES[dimension]
+    return np.asarray(step * (np.arange(-half, half + 1) + 0.13))  # 0 is often a special value
+
+
+def points(dimension: int) -> Array:
+    """Return every node, with shape (dimension, n, ..., n)."""
+    return np.array(np.meshgrid(*[nodes(dimension)] * dimension, indexing="ij"))
+
+
+def snapped(slope: Any, tolerance: float) -> Array:
+    """Round a slope to a twelfth if it is within `tolerance`: tails are simple powers."""
+    simple = np.round(12 * np.asarray(slope)) / 12
+    return np.where(np.abs(slope - simple) < tolerance, simple, slope)
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Four `values` at distances `x` along one end of each line, the outermost first."""
+
+    x: Array
+    values: Array
+
+    @property
+    def slopes(self) -> Array:
+        """The outward slopes between the values."""
+        return np.asarray(np.diff(self.values, axis=0) / np.diff(self.x, axis=0))
+
+    @property
+    def slope(self) -> Array:
+        """The slope that each line tends to."""
+        return _limit(self.slopes)
+
+    def intercept(self, slope: Any) -> Array:
+        """Return a, where the line tends to a + slope * x."""
+        return _limit((self.values - slope * self.x)[:3])
+
+
+def _limit(terms: Array) -> Array:
+    """Extrapolate three terms that converge geometrically, the latest first (Aitken)."""
+    step = terms[0] - terms[1]
+    ratio = np.clip(np.nan_to_num(step / (terms[1] - terms[2])), 0.0, 0.6)
+    return np.asarray(terms[0] + step * ratio / (1 - ratio))
+
+
+def known_run(known: Array) -> Array:
+    """Keep the longest unbroken run of True along the last axis."""
+    index = np.arange(known.shape[-1])
+    length = index - np.maximum.accumulate(np.where(known, -1, index), axis=-1)
+    last, longest = length.argmax(-1)[..., None], length.max(-1)[..., None]
+    return np.asarray((index <= last) & (index > last - longest))
+
+
+def tails(values: Array, x: Array, run: Array) -> tuple[Tail, Tail]:
+    """Return the lower and upper tails of lines along the last axis; NaN if `run` is too short."""
+    inward = round(_BASELINE / (x[1] - x[0])) * np.arange(4).reshape(4, *(1,) * (values.ndim - 1))
+    long = run.sum(-1) > inward.max() + 2
+    found = []
+    for side in (-1, 1):
+        end = run.argmax(-1) if side < 0 else len(x) - 1 - run[..., ::-1].argmax(-1)
+        index = np.clip(end - side * inward, 0, len(x) - 1)
+        picked = np.take_along_axis(values[None], index[..., None], -1)[..., 0]
+        found.append(Tail(side * x[index], np.where(long, picked, np.nan)))
+    return found[0], found[1]
+
+
+@quietly
+def continued(values: Array, x: Array) -> Array:
+    """Replace what lies beyond the longest finite run of each line by straight continuations."""
+    run = known_run(np.isfinite(values))
+    out = np.where(run, values, np.nan)
+    for side, tail in zip((-1, 1), tails(values, x, run), strict=True):
+        past = side * x - tail.x[0][..., None]
+        line = tail.values[0][..., None] + snapped(tail.slope, 2e-3)[..., None] * past
+        out = np.where(past > 0, line, out)
+    return out
+
+
+def interpolant(values: Array, x: Array) -> Operation | None:
+    """Return a spline through lattice values, or None if too few of them are finite."""
+    from scipy.interpolate import NdBSpline, make_interp_spline
+
+    d = values.ndim
+    for axis in [*range(d - 1, -1, -1)] * 2:
+        values = np.moveaxis(continued(np.moveaxis(values, axis, -1), x), -1, axis)
+    if not np.isfinite(values).all():
+        return None
+    degree = 7 if d < 3 else 5
+    for axis in range(d):
+        along = make_interp_spline(x, values, degree, axis=axis)
+        values = np.moveaxis(along.c, 0, axis)
+    spline = NdBSpline((along.t,) * d, values, degree)
+    low, high = x[1], x[-2]
+
+    def evaluate(orders: tuple[int, ...], args: Any) -> Array:
+        at = stack(args)
+        flat = at.reshape(d, -1)
+        inside = np.clip(flat, low, high)
+        value, past = spline(np.nan_to_num(inside.T), nu=orders), flat - inside
+        for axis in range(d):
+            if (out := np.flatnonzero(past[axis])).size and not orders[axis]:
+                steeper = tuple(n + (i == axis) for i, n in enumerate(orders))
+                slope = spline(np.nan_to_num(inside.T[out]), nu=steeper)
+                value[out] += snapped(slope, 2e-4) * past[axis, out]
+            elif out.size and sum(orders) > 1:
+                value[out] = 0.0
+        return np.asarray(value.reshape(at.shape[1:]))
+
+    @cache
+    def operation(orders: tuple[int, ...]) -> Operation:
+        def slope(axis: int) -> Callable[..., Expr]:
+            higher = tuple(n + (i == axis) for i, n in enumerate(orders))
+            return lambda r, *args: operation(higher)(*args)
+
+        return Operation("spline", lambda *args: evaluate(orders, args), [*map(slope, range(d))])
+
+    return operation((0,) * d)

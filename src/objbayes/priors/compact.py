@@ -1,0 +1,165 @@
+"""The reference prior where nothing factorises: its limit over nested compact sets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from objbayes.errors import NoPriorError
+from objbayes.numerics import lattice
+from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.separable import Costly, from_lattice, ridge, section
+from objbayes.numerics.symbolic import Expr, Program
+from objbayes.numerics.tables import tabulated
+from objbayes.priors.density import Density
+from objbayes.priors.information import cost_per_point
+from objbayes.priors.limits import Limit, NoLimit, Unresolved, take_limit
+from objbayes.priors.ordering import Ordering
+from objbayes.priors.sets import Sets, boxes, declared_boxes
+
+MOST_COUPLED = 3
+_MOST_RULES = 120_000
+_SAME = 0.01  # limits whose logarithms differ by less than this, up to a constant, are the same
+_ERRORS = {True: 2e-5, False: 3e-4}  # with proper conditional priors, and without
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """The coordinates `axes` of an ordering, which the information ties together."""
+
+    ordering: Ordering
+    axes: list[int]
+
+    @cached_property
+    def groups(self) -> list[int]:
+        return [self.ordering.groups[i] for i in self.axes]
+
+    def restricted(self, function: Costly) -> Costly:
+        return section(function, self.ordering.frame.anchor, self.axes)
+
+    def on_lattice(self, function: Costly) -> Array:
+        points = lattice.points(len(self.axes))
+        values = self.restricted(function)(points.reshape(len(points), -1))
+        return values.reshape(-1, *points.shape[1:])
+
+    @cached_property
+    def pivots(self) -> Array:
+        return self.on_lattice(self.ordering.pivots)[sorted(set(self.groups))]
+
+    @quietly
+    def limit(self, sets: Sets) -> Limit | Exception:
+        """Return the limit over `sets`, or the reason why there is none."""
+        frame = self.ordering.frame
+        own = dict(zip(frame.w, frame.variables, strict=True))
+        bounded = [own.get(b.value) or frame.at(b.value, frame.u) for b in sets.bounds]
+        program = Program(bounded, frame.variables)
+        values = self.on_lattice(lambda w: stack(program(*w), w[0].shape))
+        try:
+            limit = take_limit(self.pivots, self.groups, sets.bounds, list(values))
+        except (NoLimit, Unresolved) as failure:
+            return failure
+        return limit if all(map(_continuable, limit.terms)) else Unresolved()
+
+    def boxes(self, upper_rate: float = 1.0) -> Sets:
+        frame = self.ordering.frame
+        return boxes([frame.w[i] for i in self.axes], frame.names, upper_rate)
+
+    def log_density(self, limit: Limit) -> tuple[Expr, float]:
+        """Return the log prior in the frame's coordinates, and its error."""
+        ordering, d = self.ordering, len(self.axes)
+        x = [ordering.frame.variables[i] for i in self.axes]
+        last, error = self.restricted(ordering.pivot(self.groups[-1])), 0.0
+        log = ridge(last, ordering.frame.anchor[self.axes], x) if d == 2 else None
+        if log is None:
+            log, error = from_lattice(last, self.pivots[-1], x)
+            if error > (3e-4 if d == 2 else 3e-3):
+                log, error = tabulated(last, x), 0.0
+        for values in limit.terms:
+            spline = lattice.interpolant(values, lattice.nodes(d))
+            assert spline is not None
+            log += spline(*x[: values.ndim])
+        return log + ordering.factors(skip=self.axes), error + _ERRORS[limit.proper] * 3 ** (d - 2)
+
+
+def limiting_prior(orderings: list[Ordering], sets: Sets | None) -> tuple[Ordering, Expr, Density]:
+    """Take the limit in the best of `orderings`.
+
+    Return the ordering used, the log prior in its coordinates, and a density to hold it.
+    """
+    problem = _simplest(orderings)
+    frame = problem.ordering.frame
+    subject = f"The reference prior for {frame.names[0]} in {frame.design.model!r}"
+    used, limit = (sets, problem.limit(sets)) if sets else _default_limit(problem)
+    if isinstance(limit, NoLimit):
+        raise NoPriorError(
+            f"{subject} does not exist, because it has no limit over {used.label}. Other sets may "
+            "give one: choose them with sets=, or use prior='auto'."
+        )
+    if not isinstance(limit, Limit):
+        raise NoPriorError(
+            f"{subject} is out of reach, because the information does not settle to simple powers "
+            "of the parameters where it can be computed. Use prior='auto'."
+        )
+    notes, kind = [], "proper"
+    if not limit.proper:
+        rivals = [problem.boxes(rate) for rate in (1.0, 0.5, 2.0)]
+        outcomes = map(problem.limit, [*rivals, declared_boxes(frame.design)])
+        kind = "depends" if any(_differ(limit, other) for other in outcomes) else "unique"
+    if kind == "depends":
+        notes.append(
+            f"This prior depends on the compact sets. It is the limit over {used.label}; choose "
+            "others with sets=."
+        )
+    log, error = problem.log_density(limit)
+    return problem.ordering, log, Density("reference", log, None, None, error, tuple(notes), kind)
+
+
+def _simplest(orderings: list[Ordering]) -> _Problem:
+    """Prefer few tied coordinates, and then nuisance parameters that have no units."""
+    design = orderings[0].frame.design
+    standard = design.model.law.symmetry.standard
+    options = []
+    for rank, ordering in enumerate(orderings):
+        # With sets that are not boxes in its coordinates, even a product has to be integrated.
+        pair = [0, 1] if len(ordering.groups) == 2 else None
+        axes = pair or ordering.coupled(MOST_COUPLED)
+        if axes and len(lattice.nodes(len(axes))) ** len(axes) * cost_per_point(design) < _MOST_RULES:
+            units = sum(ordering.frame.w[i] not in standard for i in axes[1:])
+            options.append((len(axes), units if design.identical else 0, rank, axes))
+    if not options:
+        raise NoPriorError(
+            f"The reference prior for {orderings[0].frame.names[0]} in {design.model!r} is out of "
+            f"reach, because it does not factorise and its limit would take more than "
+            f"{MOST_COUPLED} tied parameters or {_MOST_RULES:,} integrals. Use prior='auto'."
+        )
+    *_, rank, axes = min(options)
+    return _Problem(orderings[rank].straightened(axes), axes)
+
+
+def _default_limit(problem: _Problem) -> tuple[Sets, Limit | Exception]:
+    """Use boxes in the declared parameters, unless the answer would then depend on their units."""
+    design, own = problem.ordering.frame.design, problem.boxes()
+    limit = problem.limit(own)
+    if (isinstance(limit, Limit) and limit.proper) or design.model.law.symmetry.generators:
+        return own, limit
+    declared = declared_boxes(design)
+    preferred = problem.limit(declared)
+    if isinstance(preferred, Limit) and not _differ(preferred, problem.limit(declared.shifted())):
+        return declared, preferred
+    return own, limit
+
+
+def _differ(limit: Limit, other: Limit | Exception) -> bool:
+    if not isinstance(other, Limit):
+        return isinstance(other, NoLimit)
+    gaps = (a - b for a, b in zip(limit.terms, other.terms, strict=True))
+    return any(np.ptp(known) > _SAME for gap in gaps if (known := gap[np.isfinite(gap)]).size)
+
+
+def _continuable(values: Array) -> bool:
+    """Say whether a term is known over a wide range and, along one line, ends nearly straight."""
+    x = lattice.nodes(2 if len(values) == len(lattice.nodes(2)) else 3)
+    line = values[(len(x) // 2,) * (values.ndim - 1)]
+    ends = lattice.tails(line, x, lattice.known_run(np.isfinite(line)))
+    straight = all(tail.x[0] > 3 and abs(np.diff(tail.slopes)[0]) < 0.1 for tail in ends)
+    return straight and lattice.interpolant(values, x) is not None
