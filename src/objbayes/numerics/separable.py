@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from objbayes.numerics import lattice
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, scatter
 from objbayes.numerics.symbolic import Expr, Program, constant, variables
 from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, seamless
@@ -80,7 +80,7 @@ def term(
     if len(block) == 2 and (along := ridge(restricted, anchor[list(block)], used)):
         return along
     if len(block) == 2 and cheap:
-        values = restricted(lattice.points(2).reshape(2, -1)).reshape(lattice.points(2)[0].shape)
+        values = restricted(grids.points(2).reshape(2, -1)).reshape(grids.points(2)[0].shape)
         spline, error = from_lattice(restricted, values, used)
         if error < LATTICE_ERROR:
             return spline
@@ -97,7 +97,7 @@ def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
     values = function(np.hstack([trial, moved.reshape(2, -1)])).reshape(-1, trial.shape[1])
     for k, change in zip(_RIDGES, values[1:] - values[0], strict=True):
         if len(rises := change[np.isfinite(change)]) > 4 and np.ptp(rises) < 1e-7:
-            slope = float(lattice.snapped(np.median(rises), 1e-7))
+            slope = float(grids.snapped(np.median(rises), 1e-7))
             across = section(function, anchor, [0])
             return slope * x[1] + _whole_line(across, anchor[0], x[0] - k * (x[1] - anchor[1]))
     return None
@@ -109,7 +109,7 @@ def from_lattice(function: Costly, values: Array, x: Sequence[Expr]) -> tuple[Ex
     The error is infinite if the function does not go on nearly straight beyond the lattice.
     """
     d = len(x)
-    spline = lattice.interpolant(values, lattice.nodes(d))
+    spline = grids.interpolant(values, grids.nodes(d))
     if spline is None:
         return constant(np.nan), np.inf
     inputs = variables("x", d)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from objbayes.errors import NoPriorError
-from objbayes.numerics import lattice
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.separable import Costly, from_lattice, ridge, section
 from objbayes.numerics.symbolic import Expr, Program
@@ -38,7 +38,7 @@ class _Problem:
         return section(function, self.ordering.frame.anchor, self.axes)
 
     def on_lattice(self, function: Costly) -> Array:
-        points = lattice.points(len(self.axes))
+        points = grids.points(len(self.axes))
         values = self.restricted(function)(points.reshape(len(points), -1))
         return values.reshape(-1, *points.shape[1:])
 
@@ -75,7 +75,7 @@ class _Problem:
             if error > (3e-4 if d == 2 else 3e-3):
                 log, error = tabulated(last, x), 0.0
         for values in limit.terms:
-            spline = lattice.interpolant(values, lattice.nodes(d))
+            spline = grids.interpolant(values, grids.nodes(d))
             assert spline is not None
             log += spline(*x[: values.ndim])
         return log + ordering.factors(skip=self.axes), error + _ERRORS[limit.proper] * 3 ** (d - 2)
@@ -123,7 +123,7 @@ def _simplest(orderings: list[Ordering]) -> _Problem:
         # With sets that are not boxes in its coordinates, even a product has to be integrated.
         pair = [0, 1] if len(ordering.groups) == 2 else None
         axes = pair or ordering.coupled(MOST_COUPLED)
-        if axes and len(lattice.nodes(len(axes))) ** len(axes) * cost_per_point(design) < _MOST_RULES:
+        if axes and len(grids.nodes(len(axes))) ** len(axes) * cost_per_point(design) < _MOST_RULES:
             units = sum(ordering.frame.w[i] not in standard for i in axes[1:])
             options.append((len(axes), units if design.identical else 0, rank, axes))
     if not options:
@@ -158,8 +158,8 @@ def _differ(limit: Limit, other: Limit | Exception) -> bool:
 
 def _continuable(values: Array) -> bool:
     """Say whether a term is known over a wide range and, along one line, ends nearly straight."""
-    x = lattice.nodes(2 if len(values) == len(lattice.nodes(2)) else 3)
+    x = grids.nodes(2 if len(values) == len(grids.nodes(2)) else 3)
     line = values[(len(x) // 2,) * (values.ndim - 1)]
-    ends = lattice.tails(line, x, lattice.known_run(np.isfinite(line)))
+    ends = grids.tails(line, x, grids.known_run(np.isfinite(line)))
     straight = all(tail.x[0] > 3 and abs(np.diff(tail.slopes)[0]) < 0.1 for tail in ends)
-    return straight and lattice.interpolant(values, x) is not None
+    return straight and grids.interpolant(values, x) is not None

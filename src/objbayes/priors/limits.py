@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from objbayes.numerics import lattice
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.priors.sets import Bound
 
@@ -61,7 +61,7 @@ def take_limit(
     `pivots[g]` is log sqrt(det h) of group g on the lattice, `groups` gives the group of each axis,
     and `values` holds the bounded expressions there.
     """
-    x, cuts = lattice.nodes(len(groups)), list(zip(bounds, values, strict=True))
+    x, cuts = grids.nodes(len(groups)), list(zip(bounds, values, strict=True))
     weight, carried = pivots[-1], pivots[:-1]
     terms, proper = [], True
     for axis in range(len(groups) - 1, 0, -1):
@@ -86,9 +86,9 @@ def _integrate(
     Terms that grow with L are dropped, after checking that they are the same on every line.
     """
     both, step = np.concatenate([weight[None], carried]), x[1] - x[0]
-    run = lattice.known_run(np.isfinite(both).all(0))
-    ends = lattice.tails(both, x, np.broadcast_to(run, both.shape))
-    both = lattice.continued(np.where(run, both, np.nan), x)
+    run = grids.known_run(np.isfinite(both).all(0))
+    ends = grids.tails(both, x, np.broadcast_to(run, both.shape))
+    both = grids.continued(np.where(run, both, np.nan), x)
     log_mass = logsumexp(both[0], -1) + np.log(step)
     total = (np.exp(both[0] - log_mass[..., None]) * step * both[1:]).sum(-1)
     mass, good, infinite = np.ones(log_mass.shape), np.isfinite(log_mass), []
@@ -131,20 +131,20 @@ def _typical(values: Array) -> float:
     return float(np.median(middle[np.isfinite(middle)]))
 
 
-def _line(tail: lattice.Tail) -> tuple[Array, Array]:
+def _line(tail: grids.Tail) -> tuple[Array, Array]:
     """Return the slopes that all lines share, and their intercepts; NaN on a line that differs."""
     limit = tail.slope
-    slopes = lattice.snapped([_typical(each) for each in limit], 4e-3)
+    slopes = grids.snapped([_typical(each) for each in limit], 4e-3)
     slopes = slopes.reshape(-1, *(1,) * (limit.ndim - 1))
     agrees = np.abs(tail.slopes[0] - slopes) < _SETTLED
     return slopes, np.where(agrees, tail.intercept(slopes), np.nan)
 
 
-def _end(side: int, tail: lattice.Tail, x: Array, cuts: list[tuple[Bound, Array]]) -> _End:
+def _end(side: int, tail: grids.Tail, x: Array, cuts: list[tuple[Bound, Array]]) -> _End:
     slopes, levels = _line(tail)
     options = [(np.inf, np.zeros(levels[0].shape))]
     for bound, value in cuts:
-        ends = lattice.tails(value[None], x, lattice.known_run(np.isfinite(value[None])))
+        ends = grids.tails(value[None], x, grids.known_run(np.isfinite(value[None])))
         (slope,), (level,) = _line(ends[side > 0])
         if abs(rise := slope.item()) > _LEVEL:
             end = int(rise > 0)

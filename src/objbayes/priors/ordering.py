@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.numerics import lattice
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array
 from objbayes.numerics.separable import NO_INTERACTION, Costly, additive, interaction, section
 from objbayes.numerics.symbolic import Expr, constant
@@ -82,7 +82,7 @@ class Ordering:
 
     def straightened(self, coordinates: Sequence[int]) -> "Ordering":
         """Stretch those real `coordinates` in which the pivots do not have straight tails."""
-        frame, probes = self.frame, np.array([[-1], [1]]) * lattice.nodes(2)[[-13, -7, -1]]
+        frame, probes = self.frame, np.array([[-1], [1]]) * grids.nodes(2)[[-13, -7, -1]]
         for i in coordinates:
             if not frame.bounded[i]:
                 values = section(self.pivots, self.frame.anchor, [i])(probes.reshape(1, -1))
