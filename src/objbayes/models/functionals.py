@@ -14,7 +14,8 @@ from objbayes.models.rules import continuous_log_odds
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.symbolic import Expr, Program, constant, variable
 from objbayes.numerics.symbolic.expression import square
-from objbayes.numerics.symbolic.functions import exp, expm1, floor, log, sigmoid, softplus
+from objbayes.numerics.symbolic.functions import exp, floor, log, sigmoid, softplus
+from objbayes.numerics.symbolic.special import log_difference
 from objbayes.numerics.tables import direct, tabulated
 
 _FARTHEST = 27.4  # on a log scale; a tile's edge
@@ -43,7 +44,9 @@ def _tabulate(law: Law, function: Callable[..., Array], *extra: Expr, smooth: bo
         return values
 
     x = [arguments[i] for i in varying]
-    return tabulated(evaluate, x, tolerance=1e-9) if smooth else direct(evaluate, len(x))(*x)
+    return (
+        tabulated(evaluate, x, 1e-9, edges=bool(extra)) if smooth else direct(evaluate, len(x))(*x)
+    )
 
 
 def _scalar_only(law: Law, name: str) -> None:
@@ -79,7 +82,7 @@ def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
     lower = form.scalar(model.logcdf, "logcdf", y) if model.logcdf else None
     upper = form.scalar(model.logsf, "logsf", y) if model.logsf else None
     if known := lower or upper:
-        other = log(-expm1(known))
+        other = log_difference(0, known)
         return lower or other, upper or other
 
     def log_odds(given: Array, cut: Array) -> Array:

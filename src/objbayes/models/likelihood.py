@@ -2,51 +2,60 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from objbayes.models.design import Design
+from objbayes.models.censoring import EXACT, INTERVAL, LEFT, RIGHT, Limits
+from objbayes.models.design import Design, distinct_rows
+from objbayes.models.terms import Block, RowTerm, row_term
 from objbayes.numerics.arrays import Array, Points, stack
-from objbayes.numerics.symbolic import Expr, Program, derivative
-from objbayes.numerics.symbolic.expression import where
-from objbayes.numerics.symbolic.functions import less_equal
-from objbayes.numerics.symbolic.rows import RowSum
 
-
-class RowTerm:
-    """One row's log likelihood, as an expression of `data` and the model's u and covariates."""
-
-    def __init__(self, design: Design, term: Expr, data: list[Expr]) -> None:
-        form = design.model.law.form
-        self.term, self.inputs, self._u = term, [*data, *form.u, *form.c], form.u
-        self.varying = [j for j, i in enumerate(design.shared) if i is None]
-        self.common = [j for j, i in enumerate(design.shared) if i is not None]
-        by_row = [*data, *form.c, *(form.u[j] for j in self.varying)]
-        self.total = RowSum(term, by_row, [form.u[j] for j in self.common])
-
-    @cached_property
-    def each(self) -> Program:
-        """Computes the term, row by row."""
-        return Program([self.term], self.inputs)
-
-    @cached_property
-    def derivatives(self) -> Program:
-        """Computes the term's gradient in u and then its Hessian, row by row."""
-        gradient = [derivative(self.term, u) for u in self._u]
-        return Program(
-            [*gradient, *(derivative(g, u) for g in gradient for u in self._u)], self.inputs
-        )
+_MOST_PATTERNS = 6  # with this few, each distinct row of loadings is summed by itself
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Data sets z, of shape (items, rows, members), whose rows count `weights` times each."""
+    """Data sets z, of shape (items, rows, members), whose rows count `weights` times each.
+
+    `limits` says which rows are censored or truncated. `notes` are remarks for the user. A
+    simulated batch keeps the data whose censoring it imitates as its `template`.
+    """
 
     design: Design
     z: Array
     weights: Array
+    limits: Limits | None = None
+    notes: tuple[str, ...] = ()
+    template: Likelihood | None = None
+
+    @property
+    def complete(self) -> bool:
+        """Say whether every value is observed exactly, with no truncation."""
+        return self.limits is None
+
+    @property
+    def censored(self) -> bool:
+        """Say whether any value is censored."""
+        return self.limits is not None and bool(self.limits.kind.any())
+
+    def subset(self, members: Array) -> Likelihood:
+        """Return the batch of some members."""
+        limits = self.limits
+        if limits is not None:
+            limits = replace(limits, kind=limits.kind[:, members], upper=limits.upper[:, members])
+        return replace(self, z=self.z[:, :, members], limits=limits)
+
+    def ends(self) -> tuple[Array, Array]:
+        """Return the range of each scalar z, (rows, members): a point, or else (low, high]."""
+        z, limits = self.z[0], self.limits
+        if limits is None:
+            return z, z
+        high = np.where(limits.kind == INTERVAL, limits.upper, z)
+        return np.where(limits.kind == LEFT, -np.inf, z), np.where(
+            limits.kind == RIGHT, np.inf, high
+        )
 
     @property
     def members(self) -> Array:
@@ -59,20 +68,60 @@ class Likelihood:
         return float(self.weights.sum())
 
     @cached_property
+    def _table(self) -> Array:
+        """The data of `term`, of shape (items, rows, members)."""
+        if self.limits is None:
+            return self.z
+        low, high = self.limits.window[:, :, None]
+        cut = np.isfinite(low) * RIGHT + np.isfinite(high) * LEFT
+        window = [cut, np.where(cut == LEFT, high, low), high]
+        return stack([self.z[0], self.limits.kind, self.limits.upper, *window])
+
+    @cached_property
+    def _kinds(self) -> Array:
+        """For each row, a bit for each kind of observation and of window that a member has."""
+        if self.limits is None:
+            return np.full((len(self.weights), 2), 1 << EXACT)
+        return np.bitwise_or.reduce(1 << self._table[[1, 3]].astype(int), axis=2).T  # type: ignore[no-any-return]
+
+    def _term(self, rows: Array | slice, varying: list[int], z: float | None = None) -> RowTerm:
+        kinds = None if self.complete else tuple(np.bitwise_or.reduce(self._kinds[rows]).tolist())
+        return row_term(self.design.model, kinds, tuple(varying), self._edges_apart, z)
+
+    @cached_property
     def term(self) -> RowTerm:
-        """The contribution of one row."""
-        form = self.design.model.law.form
+        """The contribution of any one row."""
+        return self._term(slice(None), [j for j, i in enumerate(self.design.shared) if i is None])
 
-        def make() -> RowTerm:
-            term = form.logpdf
-            if form.moving and form.bounds is not None and not self.design.identical:
-                inside = less_equal(form.bounds[0], form.z[0]) * less_equal(
-                    form.z[0], form.bounds[1]
-                )
-                term = where(inside, term, -np.inf)
-            return RowTerm(self.design, term, form.z)
+    @property
+    def _edges_apart(self) -> bool:
+        """Say whether a moving support is checked against the extremes, not row by row."""
+        return self.design.identical and self.complete
 
-        return self.design.memo.get("term", make)
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        """The rows, gathered so that each part has as simple a term as it can."""
+        design, form, rows = self.design, self.design.model.law.form, len(self.weights)
+        if design.identical and self.complete:
+            return [Block(self.term, design, self.z, self.weights, slice(None))]
+        keys = [*self._kinds.T]
+        if None in design.shared and len(design.patterns[0].loadings) <= min(
+            _MOST_PATTERNS, rows / 3
+        ):
+            keys.append(design.patterns[1])
+        binary = form.discrete and self.z.shape[::2] == (1, 1) and np.isin(self.z, (0, 1)).all()
+        index = distinct_rows(np.column_stack([*keys, self.z[0, :, 0] * binary]))[1]
+        blocks = []
+        for part in (np.flatnonzero(index == i) for i in range(index.max() + 1)):
+            varying = []
+            if len(design.loadings) > 1:
+                same = (design.loadings[part] == design.loadings[part[0]]).all((0, 2))
+                varying = np.flatnonzero(
+                    ~same | np.ptp(design.offsets[part], axis=0).astype(bool)
+                ).tolist()
+            term = self._term(part, varying, float(self.z[0, part[0], 0]) if binary else None)
+            blocks.append(Block(term, design, self._table, self.weights, part))
+        return blocks
 
     @cached_property
     def smooth(self) -> bool:
@@ -91,12 +140,21 @@ class Likelihood:
         return dict.fromkeys(angles, self.summary[0][0]) if angles else {}
 
     @cached_property
+    def typical(self) -> Array:
+        """A finite value for each z: the middle of an interval, and the limit of an open range."""
+        z = self.z
+        if self.limits is not None:
+            z = np.where(self.limits.kind == INTERVAL, (z + self.limits.upper) / 2, z)
+        return z if np.isfinite(z).all() else np.where(np.isfinite(z), z, 0.0)
+
+    @cached_property
     def summary(self) -> tuple[Array, Array]:
         """A centre and a spread of each item of z, of shape (items, members)."""
-        shares = self.weights / self.weights.sum()
-        z = self.z if np.isfinite(self.z).all() else np.where(np.isfinite(self.z), self.z, 0.0)
+        shares, z = self.weights / self.weights.sum(), self.typical
         centre = z[:, 0] + shares @ (z - z[:, :1])
         spread = 1.25 * shares @ np.abs(z - centre[:, None])
+        if self.limits is not None:
+            spread += 0.5 * shares @ np.abs(z - self.z)
         for i, domain in enumerate(self.design.model.law.form.domains):
             if domain.periodic:
                 centre[i] = np.angle(shares @ np.exp(1j * z[i]))
@@ -108,44 +166,46 @@ class Likelihood:
 
     def data(self, members: Array) -> Array:
         """Return the data of `members`, of shape (items, rows, 1, L); L is 1 if all share them."""
-        return self.z[:, :, None] if self.z.shape[2] == 1 else self.z[:, :, None, members]
+        table = self._table
+        return table[:, :, None] if table.shape[2] == 1 else table[:, :, None, members]
 
     def __call__(self, members: Array, u: Points) -> Array:
         """Return the log likelihood, of shape (K, L), at points with two axes."""
-        design, term = self.design, self.term
-        points = design.model_points(u)
-        by_row = [
-            *self.data(members),
-            *design.covariates[:, :, None, None],
-            *(points[j] for j in term.varying),
-        ]
-        value = term.total(self.weights, by_row, [points[j] for j in term.common])
+        form = self.design.model.law.form
+        value, *others = (block(members, u) for block in self._blocks)
+        for other in others:
+            value = value + other
         if not self.walled:
             return value
         inside = np.True_
-        if design.identical and design.model.law.form.moving:
-            low, high = design.model.law.form.limits(*points)
+        if self._edges_apart and form.moving:
+            low, high = form.limits(*u)
             inside = (low <= self._extremes[0][members]) & (high >= self._extremes[1][members])
         for i, centre in self._windows.items():
             inside = inside & (np.abs(u[i] - centre[members]) <= np.pi)
         return np.where(inside, value, -np.inf)
 
-    def _by_row(self, members: Array, u: Array, rows: Array | slice) -> list[Array]:
+    def by_row(self, members: Array, u: Array, rows: Array | slice = slice(None)) -> list[Array]:
         """Return the inputs of the term, each broadcasting to (rows, L), at u of shape (d, L)."""
-        points = [x[rows] if x.ndim == 2 else x for x in self.design.model_points(u)]
-        covariates = self.design.covariates[:, rows, None] if len(self.design.covariates) else ()
-        return [*self.data(members)[:, rows, 0], *points, *covariates]
+        design, table = self.design, self._table[:, rows]
+        rows = rows if len(design.loadings) > 1 else slice(None)
+        points = [
+            design.loadings[rows, j] @ u + design.offsets[rows, j, None] if i is None else u[i]
+            for j, i in enumerate(design.shared)
+        ]
+        data = table if table.shape[2] == 1 else table[:, :, members]
+        return [*data, *points, *design.covariates[:, rows, None]]
 
     def rounding(self, members: Array, u: Array) -> Array:
         """Estimate the rounding error of the log likelihood at u, of shape (d, L)."""
         rows = np.unique(np.linspace(0, len(self.weights) - 1, 4).astype(int))
-        each = self.term.each.rounding(*self._by_row(members, u, rows))[0]
+        each = self.term.each.rounding(*self.by_row(members, u, rows))[0]
         return np.asarray(self.size * np.broadcast_to(each, (len(rows), u.shape[1])).mean(0))
 
     def derivatives(self, members: Array, u: Array) -> tuple[Array, Array]:
         """Return the gradient (L, d) and the Hessian (L, d, d) at points u of shape (L, d)."""
         loadings, k = self.design.loadings, len(self.design.model.space)
-        parts = self.term.derivatives(*self._by_row(members, u.T, slice(None)))
+        parts = self.term.derivatives(*self.by_row(members, u.T))
         rows = stack(parts, (len(self.weights), len(u))) * self.weights[:, None]
         if len(loadings) == 1:
             rows = rows.sum(1, keepdims=True)

@@ -49,7 +49,10 @@ def require_finite(values: Array, what: str = "The data") -> None:
         return
     flat = values.reshape(len(values), -1)
     if (rows := np.flatnonzero(np.isnan(flat).any(1))).size:
-        raise DataError(f"{what} are missing (NaN) in {name_rows(rows)}. Fill in or remove them.")
+        raise DataError(
+            f"{what} are missing (NaN) in {name_rows(rows)}. Fill them in, or leave those rows out "
+            "with missing='drop'."
+        )
     raise DataError(
         f"{what} are infinite in {name_rows(np.flatnonzero(np.isinf(flat).any(1)))}. Correct them, "
         "or pass a value known only to exceed a limit as censored."
@@ -98,6 +101,27 @@ def _defined_at_boundary(form: Form, z: Array) -> bool:
     return bool(np.isfinite(stack(values)).all())
 
 
+@quietly
+def check_bounds(form: Form, low: Array, high: Array, covariates: Array) -> None:
+    """Refuse ranges of z beyond an end of the support that no parameter moves."""
+    for side, bound in enumerate(form.bounds or ()):
+        if bound.depends_on(*form.u):
+            continue
+        end = np.broadcast_to(Program([bound], form.c)(*covariates)[0], low.shape)
+        rows = np.flatnonzero(form.discrete & (end != np.round(end)))
+        problem = "is not a whole number"
+        if not rows.size:
+            rows, value = np.flatnonzero(low > end if side else high < end), (high, low)[side]
+            problem = f"is {('above', 'below')[side]} the value {value[rows[:1]].sum():.12g}"
+        if rows.size:
+            named = zip(form.model.covariates, covariates[:, rows[0]], strict=True)
+            given = "".join(f", with {name} = {x:g}," for name, x in named)
+            raise DataError(
+                f"In {name_rows(rows)}{given} the {('least', 'greatest')[side]} value that "
+                f"{form.model!r} allows is {end[rows[0]]:.12g}, which {problem}. Correct the data."
+            )
+
+
 def one_sample(design: Design, data: Any) -> Likelihood:
     """Return the likelihood of one data set, sorted so that row order cannot matter."""
     if design.model.covariates:
@@ -106,6 +130,7 @@ def one_sample(design: Design, data: Any) -> Likelihood:
             f"{design.model!r} needs values for its covariates: use ob.family(..., {names})."
         )
     z = observed(design.model.law.form, data)
+    check_bounds(design.model.law.form, z[0], z[0], np.empty((0, z.shape[1])))
     distinct, counts = (
         np.unique(z[0], return_counts=True)
         if len(z) == 1

@@ -1,18 +1,23 @@
 """Quantities of interest, from a function or from text that is parsed and never executed."""
 
 import ast
+import keyword
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from objbayes.errors import ModelError, unknown_name
 from objbayes.models import functionals
+from objbayes.models.coefficients import CoefficientSpace, unit_combination
 from objbayes.models.functions import trace_scalar
 from objbayes.models.model import Model
-from objbayes.models.scales import Scale, straighten
+from objbayes.models.scales import Scale, V, straighten
 from objbayes.models.space import Space
-from objbayes.numerics.symbolic import Expr, constant, substitute
+from objbayes.numerics.symbolic import Expr, constant, derivative, substitute
 from objbayes.numerics.symbolic import expression as e
 from objbayes.numerics.symbolic import functions as f
 
@@ -58,6 +63,7 @@ _SUMMARIES_AT: dict[str, Callable[..., Expr]] = {
     "sf": lambda law, x: functionals.tail(law, x, upper=True),
     "return_level": _return_level,
 }
+SUMMARY_NAMES = tuple(_SUMMARIES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +83,14 @@ class Quantity:
                 f"The quantity {name} is {value}, whatever the parameters are. Choose one that "
                 f"depends on {', '.join(space.parameters)}."
             )
-        return cls(name, value, *straighten(value, space.u))
+        v, scale = straighten(value, space.u)
+        if isinstance(space, CoefficientSpace):  # a contrast is kept on the scale of u
+            slopes = [derivative(v, u).value for u in space.u]
+            if None not in slopes and not 0.1 < np.abs(np.array(slopes)).max() < 10:
+                shift = substitute(v, dict.fromkeys(space.u, 0.0))
+                line = shift + unit_combination(np.array(slopes), space.u)
+                v, scale = straighten(substitute(scale.forward, {V: line}), space.u)
+        return cls(name, value, v, scale)
 
 
 @dataclass(frozen=True)
@@ -86,13 +99,14 @@ class Scope:
 
     `given` holds the model's unconstrained parameters and covariates as expressions of the
     coordinates of `space`; it is None where summaries such as the mean differ between rows.
-    `extra` holds further names.
+    `extra` holds further names, and `parts` makes the scope of each group, as in "mean[a]".
     """
 
     space: Space
     model: Model
     given: Sequence[Expr] | None
     extra: Mapping[str, Any] = field(default_factory=dict)
+    parts: Mapping[str, Callable[[], "Scope"]] = field(default_factory=dict)
 
     def quantity(self, request: str | Callable[..., Any]) -> Quantity:
         """Return the quantity that a text or a function of the parameters describes."""
@@ -115,14 +129,36 @@ class Scope:
             raise ModelError(
                 f"The quantity has {len(text)} characters; the limit is {LONGEST_TEXT}."
             )
+        plain, held = self._set_aside(text)
         try:
-            tree = ast.parse(text.strip().replace("^", "**"), mode="eval")
+            tree = ast.parse(plain.strip().replace("^", "**"), mode="eval")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise ModelError(
                 f"The quantity {text!r} cannot be read. Write arithmetic on the names "
                 f"{', '.join(self.space.parameters)}, or a summary such as quantile(0.1)."
             ) from error
-        return self._read(tree.body, 0)
+        return replace(self, extra={**self.extra, **held})._read(tree.body, 0)
+
+    def _set_aside(self, text: str) -> tuple[str, dict[str, Expr]]:
+        """Put plain words for names such as "x:z" and "g[T.b]", and positions for groups."""
+        names, held = self._names(), dict[str, Expr]()
+
+        def hold(match: re.Match[str]) -> str:
+            held[key := f"_name{len(held)}_"] = self._name(match[0].strip("`"))
+            return key
+
+        odd = [n for n in names if n in text and (not n.isidentifier() or keyword.iskeyword(n))]
+        patterns = [rf"(?<![\w.]){re.escape(n)}(?!\w)" for n in sorted(odd, key=len, reverse=True)]
+        text = re.sub("|".join(["`[^`]*`", *patterns]), hold, text)
+        if not self.parts:
+            return text, held
+
+        def position(match: re.Match[str]) -> str:
+            if (group := match[1].strip("'\" ")) not in self.parts:
+                raise ModelError(unknown_name("group", group, self.parts))
+            return f"[{list(self.parts).index(group)}]"
+
+        return re.sub(r"\[([^\]]*)\]", position, text), held
 
     def _names(self) -> dict[str, Any]:
         fixed = {name: constant(value) for name, value in self.model.fixed.items()}
@@ -142,6 +178,9 @@ class Scope:
                 )
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self._read(operand, depth + 1))
+            case ast.Subscript(inner, ast.Constant(int() as i)) if self.parts:
+                part = list(self.parts.values())[i]()
+                return replace(part, extra={**self.extra, **part.extra})._read(inner, depth + 1)
             case ast.Name() | ast.Subscript(ast.Name(), ast.Constant() | ast.Name()):
                 return self._name(ast.unparse(node))
             case ast.Call(ast.Name(name), [argument], []):
@@ -156,12 +195,16 @@ class Scope:
         if isinstance(value := names.get(name), Expr):
             return value
         if value is not None:
-            raise ModelError(f"{name} is a vector. Choose one of its items, such as {name}[0].")
+            first = next(iter(self.parts), "Intercept" if name == "coef" else 0)
+            raise ModelError(f"{name} is a vector. Choose one item, such as {name}[{first}].")
+        if name in self.model.parameters:
+            raise self._varies(name)
         if name in _SUMMARIES:
             return self._summary(name, _SUMMARIES[name])
         if name == "pi":
             return constant(math.pi)
-        choices = [*names, *_SUMMARIES, "quantile(p)", "cdf(x)", "sf(x)", "return_level(T)"]
+        shown = (n for n in names if not n.startswith(("_name", "coef[")) or n in self.space.values)
+        choices = [*shown, *_SUMMARIES, "quantile(p)", "cdf(x)", "sf(x)", "return_level(T)"]
         raise ModelError(unknown_name("quantity", name, choices))
 
     def _call(self, name: str, argument: Expr) -> Expr:
@@ -175,9 +218,18 @@ class Scope:
 
     def _summary(self, name: str, make: Callable[..., Expr], *at: float) -> Expr:
         if self.given is None:
-            raise ModelError(
-                f"The {name} depends on the covariates. Choose their values with .at()."
-            )
+            raise self._varies(name + "".join(f"({x:g})" for x in at))
         law = self.model.law
         value = self.model.memo.get((name, *at), lambda: make(law, *at))
         return substitute(value, dict(zip([*law.form.u, *law.form.c], self.given, strict=True)))
+
+    def _varies(self, name: str) -> ModelError:
+        if self.parts:
+            first, *_, last = *self.parts, *list(self.parts)[-1:]
+            return ModelError(
+                f"Each group has its own {name}. Name one, as in {name}[{first}], or compare two, "
+                f"as in {name}[{first}] - {name}[{last}]."
+            )
+        return ModelError(
+            f"{name} depends on the covariates. Choose their values with .at(), or with --at."
+        )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array, scatter, stack
 
@@ -14,6 +15,9 @@ def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
     design, law = likelihood.design, likelihood.design.model.law
     d = len(law.form.u)
     centre, spread = likelihood.summary
+    own = None
+    if (fitted := _by_least_squares(likelihood)) is not None:
+        spread, own = fitted[0], fitted[1:]
     standard = np.full((d, 1), 0.01)
     if wide:
         standard = np.hstack([standard, scatter(d, 24 * d) * np.repeat([1.5, 4.0, 12.0], 8 * d)])
@@ -22,21 +26,59 @@ def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
     steps = np.abs(stack(placed[d:], u[0].shape)[:, 0]) / np.sqrt(likelihood.size)
     if wide and law.symmetry.shapes:
         u = np.concatenate([u, _from_data(likelihood, u[:, :1])], axis=1)
-    if design.space is design.model.space:
+    if None not in design.shared and len(design.space) == d:
         return u, steps
-    # Project onto the design: every row as near as it can be to the same parameters.
-    flat = design.loadings.reshape(-1, len(design.space))
-    norms = np.linalg.norm(flat, axis=0)
-    solve = (np.linalg.pinv(flat / norms) / norms[:, None]).reshape(len(norms), -1, d)
+    # Project onto the design: every row as near as it can be to its own parameters.
+    solve, rows = _projection(design), len(design.loadings)
     shift = np.einsum("pnj,nj->p", solve, design.offsets)[:, None, None]
-    variance = len(design.loadings) * (solve**2).sum(1) @ steps**2
+    if own is not None:
+        moved = stack(law.symmetry.placement(*standard[:, 0], *own)[:d], own[0].shape)
+        shift = shift - np.tensordot(solve, moved - u[:, :1], ([2, 1], [0, 1]))[:, None]
+    variance = rows * (solve**2).sum(1) @ steps**2
     return np.tensordot(solve.sum(1), u, 1) - shift, np.sqrt(variance)
+
+
+def _projection(design: Design) -> Array:
+    """Return the matrix (d, rows, k) that fits u to the model's coordinates in every row."""
+
+    def make() -> Array:
+        flat = design.loadings.reshape(-1, len(design.space))
+        return np.linalg.solve(flat.T @ flat, flat.T).reshape(-1, *design.offsets.shape)
+
+    return design.memo.get(("projection", len(design.loadings)), make)
+
+
+def _by_least_squares(likelihood: Likelihood) -> tuple[Array, Array, Array] | None:
+    """Return a pooled spread, and each row's centre and log spread, where rows differ in place."""
+    design, law = likelihood.design, likelihood.design.model.law
+    varying = [j for j, i in enumerate(design.shared) if i is None]
+    placed = [g for g in law.symmetry.generators if g.rate[varying].any() or g.power[varying].any()]
+    if not placed or law.form.is_vector or law.form.domains[0].periodic:
+        return None
+    z, root = likelihood.typical[0], np.sqrt(likelihood.weights)[:, None]
+
+    def fitted(j: int, values: Array) -> Array:
+        columns = design.loadings[:, j, design.loadings[:, j].any(0)]
+        return np.asarray(columns @ np.linalg.lstsq(root * columns, root * values)[0])
+
+    first = placed[0]
+    known = 0.0 if first.dilates else design.offsets[:, first.pivot, None] / first.rate[first.pivot]
+    centre = (
+        likelihood.summary[0] + 0 * z if first.dilates else known + fitted(first.pivot, z - known)
+    )
+    size = 1.25 * np.abs(z - centre)
+    pooled = likelihood.weights @ size / likelihood.size
+    pooled = np.where(pooled > 1e-13 * likelihood.summary[1][0], pooled, likelihood.summary[1][0])
+    log_spread = np.log(pooled) + 0 * z
+    if placed[-1].dilates and placed[-1].pivot in varying:
+        log_spread = 0.4 + fitted(placed[-1].pivot, np.log(np.where(size > 0, size, pooled)))
+    return pooled[None], centre, log_spread
 
 
 def _from_data(likelihood: Likelihood, first: Array) -> Array:
     """Try the sizes seen in the data for the parameters that no symmetry places."""
     law = likelihood.design.model.law
-    y = law.form.to_y(likelihood.z)[0]
+    y = law.form.to_y(likelihood.typical)[0]
     low, middle, high = np.quantile(
         y, [0.2, 0.5, 0.8], axis=0, method="inverted_cdf", weights=likelihood.weights
     )

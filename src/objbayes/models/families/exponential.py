@@ -11,7 +11,7 @@ MODEL = Model(
     positive,
     name="exponential",
     linear=("rate", "-log"),
-    logsf=lambda y, rate: -rate * y,
+    logsf=lambda y, rate: -(rate * y),
     quantile=lambda p, rate: -jnp.log1p(-p) / rate,
     mean=lambda rate: 1 / rate,
     sd=lambda rate: 1 / rate,

@@ -11,7 +11,7 @@ MODEL = Model(
     {"shape": positive, "rate": positive},
     positive,
     name="gamma",
-    linear=("rate", "-log"),
+    linear=("mean", "log"),
     mean=lambda shape, rate: shape / rate,
     sd=lambda shape, rate: jnp.sqrt(shape) / rate,
 )

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from objbayes.numerics.symbolic.expression import Expr, Operation, square, where
-from objbayes.numerics.symbolic.functions import LOGARITHMS, absolute, exp, less, log, log1p, sign
+from objbayes.numerics.symbolic.functions import (
+    LOGARITHMS,
+    absolute,
+    exp,
+    less,
+    log,
+    log1p,
+    sign,
+)
 
 
 def scipy_function(name: str) -> Callable[..., Any]:
@@ -133,4 +141,25 @@ betainc: Operation = Operation(
         differenced("betainc", scipy_function("betainc"), 1),
         lambda r, a, b, x: exp((a - 1) * log(x) + (b - 1) * log1p(-x) - betaln(a, b)),
     ),
+)
+
+
+def _log1mexp(x: Any) -> Any:
+    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def _log_gumbel_tail(t: Any) -> Any:
+    return np.where(t < -40, t, _log1mexp(-np.exp(t)))
+
+
+# log(1 - exp(-exp(t)))
+log_gumbel_tail: Operation = Operation(
+    "log_gumbel_tail", _log_gumbel_tail, (lambda r, t: exp(t - exp(t) - r),)
+)
+# log(exp(a) - exp(b)), for b <= a
+log_difference: Operation = Operation(
+    "log_difference",
+    lambda a, b: np.where(a == -np.inf, a, a + _log1mexp(np.minimum(b - a, 0))),
+    (lambda r, a, b: exp(a - r), lambda r, a, b: -exp(b - r)),
+    lambda a, b: log_gumbel_tail(log(-b)) if a.value == 0 and (-b).positive else None,
 )
