@@ -15,12 +15,15 @@ from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.edges import Edges
+from objbayes.models.form import Form
 from objbayes.models.groups import affine_group
 from objbayes.models.law import Law
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
 from objbayes.numerics.separable import NO_INTERACTION, Costly, interaction, term
 from objbayes.numerics.symbolic import Expr, constant, derivative
+from objbayes.numerics.symbolic.expression import ordered
+from objbayes.numerics.symbolic.functions import less, less_equal, sign
 from objbayes.numerics.symbolic.special import scipy_function
 from objbayes.priors.density import Density
 
@@ -47,13 +50,21 @@ def _is_regular(law: Law) -> bool:
     form = law.form
     if getattr(form, "atoms", None):
         return False
-    if form.model.information is not None or (form.logpdf.smooth and not form.moving):
+    if form.model.information is not None or not (form.moving or _has_seam(form)):
         return True
     if form.moving and not form.discrete:
         return not np.isfinite(_edges(law).powers).any()
     # A jump that the support does not declare gives the score a mean, or leaves it no variance.
     given = np.vstack([0.7 * scatter(len(form.u), 3), 1.5 + scatter(len(form.c), 3)])
-    return bool((law.information_root(given)[1] < 1e-3).any())
+    return bool((law.information_root(given)[1] < 1e-2).any())
+
+
+def _has_seam(form: Form) -> bool:
+    """Say whether continuous data are compared with the parameters anywhere in the density."""
+    return not form.discrete and any(
+        node.op in (less, less_equal, sign) and node.depends_on(*form.z) and node.depends_on(*form.u)
+        for node in ordered([form.logpdf])
+    )
 
 
 def _edges(law: Law) -> Edges:
