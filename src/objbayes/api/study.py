@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.api.marginal import check_level
+from objbayes.api.presentation import StudyOutput
 from objbayes.calibration.experiment import EVERY, Experiment, Plan, Tallies, seed_of
 from objbayes.calibration.runner import run
 from objbayes.calibration.summary import Coverage
@@ -35,7 +37,7 @@ class CoverageGrid(list[Coverage]):
         return np.array(values) if isinstance(values[0], int | float) else values
 
 
-class Study:
+class Study(StudyOutput):
     """The coverage of several methods. `study[method]` gives the figures for one of them."""
 
     def __init__(self, title: str, level: float, points: Sequence[Point]) -> None:
@@ -43,6 +45,9 @@ class Study:
         self.methods = list(points[0].results)
 
     def __getitem__(self, method: str) -> Any:
+        if method not in self.methods and "auto" in self.methods:
+            used = {rule for point in self.points for rule in point.results["auto"].priors}
+            method = "auto" if used == {method} else method
         if method not in self.methods:
             raise ModelError(unknown_name("method in this study", method, self.methods))
         found = CoverageGrid(point.results[method] for point in self.points)
@@ -111,9 +116,11 @@ class Study:
                     rows.append([*map(_number, where.values()), label, *_cells(part)])
                 name = f"{method} at {_words(where)}" if where else method
                 notes += [f"{name}: {n:,} failed. {why}" for why, n in whole.failures.items()]
-                if set(whole.priors) - {method}:
-                    used = ", ".join(f"{rule} in {n:,}" for rule, n in whole.priors.items())
-                    notes.append(f"{name}: the prior was {used}.")
+        for method in self.methods:
+            used = sum((Counter(p.results[method].priors) for p in self.points), Counter[str]())
+            if set(used) - {method}:
+                counts = ", ".join(f"{rule} in {n:,}" for rule, n in used.items())
+                notes.append(f"{method}: the prior was {counts}.")
         header = [*varied, "method", *_HEADER]
         fixed = _words({name: x for name, x in first.items() if name not in varied})
         aim = f"Each of below and above (where the truth fell) should be {50 - 50 * self.level:g}%."

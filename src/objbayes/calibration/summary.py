@@ -41,7 +41,8 @@ class Coverage:
         return self.tally.sums.get(key, math.nan) / total if total else math.nan
 
     def _se(self, share: float) -> float:
-        return 0.0 if self.exact else math.sqrt(share * (1 - share) / self.replicates)
+        variance = share * (1 - share) * (1 + self._share("noise")) / self.replicates
+        return 0.0 if self.exact else math.sqrt(variance)
 
     @property
     def replicates(self) -> int:

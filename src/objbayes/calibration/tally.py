@@ -20,7 +20,8 @@ class Limits:
 
     A replicate has failed if either limit is NaN; `failures` may say why. `estimate` is a point
     estimate, and `cdf` the method's probability below the true value. `source` names what made
-    each interval, where that varies or is not the method's own name.
+    each interval, where that varies or is not the method's own name. `noise` is the
+    relative variance that a simulation shared by the replicates adds to their counts.
     """
 
     low: Array
@@ -29,6 +30,7 @@ class Limits:
     cdf: Array | None = None
     failures: Mapping[int, str] = field(default_factory=dict)
     source: Array | None = None
+    noise: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def tally(limits: Limits, truth: Array | float, weights: Array, chosen: Array) -
         "below": weights[good & (truth < low - slack)].sum(),
         "above": weights[good & (truth > high + slack)].sum(),
         "length": (w * length).sum(),
+        "noise": limits.noise * weights[chosen].sum(),
     }
     if limits.estimate is not None:
         error = (limits.estimate - truth)[good]
@@ -110,5 +113,7 @@ def tally(limits: Limits, truth: Array | float, weights: Array, chosen: Array) -
 
 
 def reason(error: Exception) -> str:
-    """Return the kind of an error and its first clause, which is the same for many replicates."""
-    return f"{type(error).__name__}: {str(error).split('. ')[0].split(': ')[0].rstrip('.'):.200}."
+    """Return the kind of an error and its first sentence, less the numbers of one replicate."""
+    first, _, rest = str(error).split(". ")[0].rstrip(".").partition(": ")
+    cause = "" if not rest or any(map(str.isdigit, rest)) else f": {rest}"
+    return f"{type(error).__name__}: {first + cause:.240}."

@@ -1,0 +1,245 @@
+"""Checks whether a prior's posterior limits are confidence limits, to each order in n."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from objbayes.api import rules
+from objbayes.api.marginal import check_level
+from objbayes.api.plans import as_design
+from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
+from objbayes.calibration.expansion import STEP, Expansion
+from objbayes.errors import AccuracyError, ModelError, NoPriorError, unknown_name
+from objbayes.models.design import Design
+from objbayes.models.model import Model
+from objbayes.models.quantities import Quantity
+from objbayes.numerics.arrays import Array, quietly, scatter
+from objbayes.output.tables import Table
+from objbayes.priors.density import Density
+from objbayes.priors.information import anchor
+
+MOST_PARAMETERS = 12
+_ZERO = 1e-4
+_WORST_ERROR = 1e-3
+_OTHER_POINTS = 4
+_TERMS = ("t1", "t2", "e3", "likelihood_ratio", "hpd", "s1", "s2")
+# The terms that must vanish for each criterion.
+_CRITERIA = {
+    "first_order": ("t1",),
+    "second_order": ("t1", "t2"),
+    "distribution_function": ("t1", "likelihood_ratio", "e3"),
+    "likelihood_ratio": ("likelihood_ratio",),
+    "hpd": ("hpd",),
+    "local_alternatives": ("t1", "t2", "e3", "s1", "s2"),
+    "tolerance": ("t1",),
+    "prediction": ("prediction",),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Matching:
+    """How well a prior matches for one quantity.
+
+    Pr(quantity <= posterior p-quantile) = p + phi(z) (t1 / sqrt(n) + z t2 / n), with z the normal
+    p-quantile. The terms are at the point asked for, and `error` bounds their numerical error.
+    `criteria` says for each criterion whether its terms vanish, there and at points around it; it
+    holds None, and the term is NaN, where the design does not provide the term.
+    """
+
+    name: str
+    prior: Prior
+    at: Mapping[str, Any]
+    t1: Any
+    t2: Any
+    e3: Any
+    likelihood_ratio: Any
+    hpd: Any
+    s1: Any
+    s2: Any
+    prediction: Any
+    error: float
+    criteria: Mapping[str, bool | None]
+    notes: tuple[str, ...]
+
+    @property
+    def order(self) -> int:
+        """The order to which posterior quantiles match: 0, 1 or 2."""
+        return 2 if self.second_order else int(self.first_order)
+
+    @property
+    def first_order(self) -> bool:
+        """Say whether one-sided coverage is right up to O(1/n)."""
+        return bool(self.criteria["first_order"])
+
+    @property
+    def second_order(self) -> bool:
+        """Say whether one-sided coverage is right up to o(1/n)."""
+        return bool(self.criteria["second_order"])
+
+    def coverage(self, p: float, n: float) -> Any:
+        """Return the expansion of Pr(quantity <= posterior p-quantile) for n observations."""
+        check_level(p)
+        if not n > 0:
+            raise ModelError(f"n is {n!r}. Give a positive number of observations.")
+        z = NormalDist().inv_cdf(p)
+        return p + NormalDist().pdf(z) * (self.t1 / math.sqrt(n) + z * self.t2 / n)
+
+    def summary(self) -> Table:
+        """Tabulate each criterion with its verdict and its terms."""
+
+        def term(name: str) -> str:
+            value = np.round(getattr(self, name), 5) + 0.0
+            return f"{name} = {np.array2string(np.asarray(value), precision=5)}"
+
+        verdicts = {True: "yes", False: "no", None: "not known"}
+        rows = [
+            [name, verdicts[verdict], ", ".join(map(term, _CRITERIA[name]))]
+            for name, verdict in self.criteria.items()
+        ]
+        where = ", ".join(
+            f"{k} = {np.array2string(np.asarray(x), precision=4)}" for k, x in self.at.items()
+        )
+        title = f"The {self.prior.rule} prior for {self.name}, at {where}"
+        return Table(title, ["criterion", "matches", "terms"], rows, (), self.notes)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+class JointMatching(dict[str, Matching]):
+    """One prior's `Matching` for each of several quantities."""
+
+    def __missing__(self, name: str) -> Matching:
+        raise ModelError(unknown_name("quantity in this check", name, self))
+
+    @property
+    def order(self) -> int:
+        """The order to which the prior matches for all of them at once."""
+        return min(result.order for result in self.values())
+
+    @property
+    def t1(self) -> Array:
+        """T1 for each quantity."""
+        return np.array([result.t1 for result in self.values()])
+
+    @property
+    def t2(self) -> Array:
+        """T2 for each quantity."""
+        return np.array([result.t2 for result in self.values()])
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.values()))
+
+
+def matching(
+    model: Model | str,
+    prior: PriorLike = "reference",
+    *,
+    of: QuantityLike | Sequence[QuantityLike] | None = None,
+    at: Mapping[str, Any] | None = None,
+    design: Any = None,
+    alpha: float = 0.05,
+) -> Any:
+    """Return the `Matching` of `prior` for the quantity `of`, at the parameter values `at`.
+
+    For a list of quantities the result maps each to its `Matching`, under one prior: a rule is
+    applied to the first. `alpha` is the tail probability of the prediction limit.
+    """
+    check_level(alpha)
+    plan = as_design(model, design)
+    if len(plan.space) > MOST_PARAMETERS:
+        raise ModelError(
+            f"The model has {len(plan.space)} parameters; ob.matching takes up to "
+            f"{MOST_PARAMETERS}. Measure the coverage with ob.coverage instead."
+        )
+    several = isinstance(of, Sequence) and not isinstance(of, str)
+    requests: Any = of if several else [plan.space.names[0] if of is None else of]
+    if not (quantities := [plan.quantity(request) for request in requests]):
+        raise ModelError("of is empty. Name at least one quantity.")
+    if at is not None and not isinstance(at, Mapping):
+        raise ModelError(
+            f"at is {at!r}. Map each of {', '.join(plan.space.parameters)} to a value."
+        )
+    density = explicit_density(plan, prior) or _derived(plan, str(prior), quantities[0])
+    u = anchor(plan) if at is None else plan.space.point(at)
+    results = JointMatching()
+    for quantity in quantities:
+        name = quantity.name + f" {len(results) + 1}" * (quantity.name in results)
+        results[name] = _check(plan, density, quantity, u, alpha)
+    return results if several else results[quantities[0].name]
+
+
+def _derived(design: Design, rule: str, quantity: Quantity) -> Density:
+    if rule in rules.DATA_RULES:
+        raise ModelError(
+            f"The {rule} prior depends on the data, so the expansion does not apply to it. "
+            "Measure its coverage with ob.coverage."
+        )
+    if rule != "auto":
+        return rules.derive(design, rule, quantity)
+    for option in rules.automatic(design, quantity):
+        if isinstance(option, Density):
+            return option
+    raise NoPriorError(f"No rule gives a prior for {quantity.name}. Pass one of your own.")
+
+
+@quietly
+def _check(
+    design: Design, density: Density, quantity: Quantity, u: Array, alpha: float
+) -> Matching:
+    asked, form = u.reshape(len(u), -1), design.model.law.form
+    count = asked.shape[1]
+    around = asked[:, :1] + 0.6 * scatter(len(u), _OTHER_POINTS)
+    typical = 0.2 + 0.7 * scatter(len(u), 2)  # terms that die away at extreme points show here
+    points = np.hstack([asked, around, typical])
+    predicts = design.identical and design.scheme is None and not (form.discrete or form.is_vector)
+
+    def evaluate(step: float) -> dict[str, Array]:
+        expansion = Expansion(design, quantity, density.log, points, step)
+        terms = {name: getattr(expansion, name)[None] for name in _TERMS}
+        tails = [expansion.prediction(a) for a in (alpha, 0.3, 0.8)] if predicts else []
+        return terms | {"prediction": np.array(tails or [np.full(points.shape[1], np.nan)])}
+
+    terms, coarse = evaluate(0.6 * STEP), evaluate(STEP)
+    errors = {
+        name: np.abs(terms[name] - coarse[name]) + 10 * density.error + 1e-7 for name in terms
+    }
+    for name in ("t1", "t2"):
+        value, error = terms[name][0, :count], errors[name][0, :count]
+        wrong = ~(error < _WORST_ERROR * np.abs(value).clip(1))
+        if wrong.any() and (name == "t1" or design.scheme is None):
+            raise AccuracyError(
+                f"{name.upper()} cannot be computed at {design.space.describe(asked[:, wrong.argmax()])}"
+                f": the model is not regular there, the prior is not positive and smooth, or "
+                f"{quantity.name} is stationary. Choose another point, or use ob.coverage."
+            )
+
+    def vanishes(name: str) -> bool | None:
+        if np.isnan(terms[name][:, :count]).any():
+            return None
+        return not (np.abs(terms[name]) > _ZERO + 3 * errors[name]).any()
+
+    verdicts = {name: [vanishes(term) for term in needed] for name, needed in _CRITERIA.items()}
+    notes = ("On discrete data the expansion is formal: coverage oscillates.",) * form.discrete
+    return Matching(
+        quantity.name,
+        Prior(design, density),
+        {name: x if x.ndim else float(x) for name, x in design.space.constrain(u).items()},
+        *(_shaped(terms[name][0, :count], u.shape[1:]) for name in (*_TERMS, "prediction")),
+        error=float(np.nanmax([error[0, :count] for error in errors.values()])),
+        criteria={
+            name: None if None in v and False not in v else all(v) for name, v in verdicts.items()
+        },
+        notes=notes,
+    )
+
+
+def _shaped(values: Array, shape: tuple[int, ...]) -> Any:
+    return values.reshape(shape) if shape else float(values[0])

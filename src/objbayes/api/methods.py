@@ -1,0 +1,124 @@
+"""The table of the methods whose coverage can be measured, and how `methods=` becomes them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from objbayes.api import rules
+from objbayes.api.prior import Prior, explicit_density
+from objbayes.calibration.credible import Posteriors, one_by_one, posteriors
+from objbayes.calibration.experiment import Method, Trial
+from objbayes.calibration.samples import Samples, tail_probabilities
+from objbayes.calibration.tally import Limits
+from objbayes.calibration.user_functions import interval_limits
+from objbayes.errors import ModelError, unknown_name
+from objbayes.models.likelihood import Likelihood
+from objbayes.models.quantities import Quantity
+from objbayes.models.space import Space
+
+# Each is imported when it is first used, and takes (name, trial, level, rng). Every rule of
+# api.rules is a method too.
+METHODS = {
+    "auto": "api.methods:credible_limits",
+    "calibrated": "api.calibrated:calibrated_limits",
+    "wald": "calibration.frequentist:wald_limits",
+    "plain_wald": "calibration.frequentist:pivot_limits",
+    "profile": "calibration.frequentist:pivot_limits",
+    "rstar": "calibration.frequentist:pivot_limits",
+    "lugannani_rice": "calibration.frequentist:pivot_limits",
+    "bootstrap": "calibration.frequentist:bootstrap_limits",
+}
+SIMULATING = ("calibrated", "bootstrap")  # their answers are random, so no enumeration is exact
+
+
+def solve(prior: Any, quantity: Quantity, likelihood: Likelihood) -> Posteriors:
+    """Return the posteriors of a batch under anything that `prior=` takes."""
+    design = likelihood.design
+    if (density := explicit_density(design, prior)) is not None:
+        return posteriors(likelihood, quantity, [density])
+    if prior == "auto":
+        return posteriors(likelihood, quantity, rules.automatic(design, quantity))
+    if prior not in rules.DATA_RULES:
+        return posteriors(likelihood, quantity, [rules.derive(design, prior, quantity)])
+    return one_by_one(
+        likelihood,
+        lambda one: posteriors(one, quantity, [rules.derive(design, prior, quantity, one)]),
+    )
+
+
+def solved(prior: Any, samples: Samples) -> Posteriors:
+    """Return the posteriors of a chunk, computing them once for all the methods that want them."""
+    key = prior if isinstance(prior, str) else id(prior)
+    return samples.memo.get(key, lambda: solve(prior, samples.quantity, samples.likelihood))
+
+
+def credible_limits(prior: Any, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
+    """Return the equal-tailed interval and the median of each posterior."""
+    found = solved(prior, trial.data)
+    return found.limits(tail_probabilities(level), found.cdf(trial.truth))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The methods of a study by their labels, and what they imply for an enumeration."""
+
+    methods: dict[str, Method]
+    simulating: bool
+    functions: list[Callable[..., Any]]  # users' interval functions
+
+
+def choose(requests: Any, space: Space, prior: Any = "auto") -> Choice:
+    """Read `methods=`: a method, a list of them, or a mapping from labels to them.
+
+    `prior` is the one that "calibrated" starts from.
+    """
+    if isinstance(requests, Mapping):
+        pairs = [(str(label), request) for label, request in requests.items()]
+    else:
+        listed = requests if isinstance(requests, list | tuple) else [requests]
+        pairs = [(_label(request), request) for request in listed]
+    if not pairs:
+        raise ModelError("methods is empty. Name at least one, such as 'auto' or 'wald'.")
+    methods: dict[str, Method] = {}
+    functions = []
+    for label, request in pairs:
+        if label in methods:
+            raise ModelError(
+                f"Two methods are called {label!r}. Pass a mapping from labels to methods."
+            )
+        if isinstance(request, str):
+            if request not in METHODS and request not in rules.RULES:
+                raise ModelError(unknown_name("method", request, [*METHODS, *rules.RULES]))
+            function = resolve_name(f"objbayes.{METHODS.get(request, METHODS['auto'])}")
+            methods[label] = partial(function, prior if request == "calibrated" else request)
+        elif isinstance(request, Prior) or _takes_parameters(request, space):
+            methods[label] = partial(credible_limits, request)
+        elif callable(request):
+            methods[label] = partial(interval_limits, request)
+            functions.append(request)
+        else:
+            raise ModelError(
+                f"The method {request!r} is not a name, a Prior, a log prior density of the "
+                "parameters, or a function from the data to (low, high)."
+            )
+    return Choice(methods, any(r in SIMULATING for _, r in pairs), functions)
+
+
+def _label(request: Any) -> str:
+    if isinstance(request, str | Prior):
+        return request if isinstance(request, str) else request.rule
+    return str(getattr(request, "__name__", "user")).replace("<lambda>", "user")
+
+
+def _takes_parameters(function: Any, space: Space) -> bool:
+    """Tell a log prior from an interval function: its first argument is named as a parameter."""
+    try:
+        first = next(iter(inspect.signature(function).parameters.values()), None)
+    except (TypeError, ValueError):
+        return False
+    return first is None or first.name in space.parameters or first.kind is first.VAR_KEYWORD

@@ -1,0 +1,90 @@
+"""Moments of the score, for one observation of a design on average."""
+
+from itertools import combinations_with_replacement, permutations
+
+import numpy as np
+
+from objbayes.models.design import Design
+from objbayes.models.law import Law
+from objbayes.numerics.arrays import Array, stack
+from objbayes.numerics.symbolic import Program
+
+_NOISIEST = 1e-6
+
+
+def _size(design: Design) -> float:
+    return float(design.size or 1)
+
+
+def information(design: Design, u: Array) -> Array:
+    """Return the information, of shape (P, d, d), at u (d, P); NaN where it is not regular."""
+    root, error = design.information_root(u)
+    return np.where(error[:, None, None] < _NOISIEST, root.mT @ root / _size(design), np.nan)
+
+
+def inverse(matrices: Array) -> Array:
+    """Invert each positive definite matrix, giving NaN for the others."""
+    size = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
+    outer = size[..., None] * size[..., None, :]
+    scaled = np.nan_to_num(matrices / outer, posinf=0.0, neginf=0.0)
+    good = (np.linalg.eigvalsh(scaled)[..., :1] > 1e-11)[..., None]
+    result = np.linalg.inv(np.where(good, scaled, np.eye(size.shape[-1])))
+    return np.where(good, result / outer, np.nan)
+
+
+def _scores(
+    law: Law, given: Array, bounds: tuple[Array, Array] | None = None
+) -> tuple[Array, Array]:
+    """Return the score (d, Q, P) at the nodes of a rule, and their probabilities (Q, P)."""
+    rule = law.rule(given, bounds=bounds)
+    weight = np.exp(rule.log_weight)
+    program = law.form.model.memo.get("score", lambda: Program(law.form.score, law.form.inputs))
+    score = stack(program(*rule.z, *given), weight.shape)
+    return np.where(np.isfinite(score) | (weight > 1e-16), score, 0.0) * (weight > 0), weight
+
+
+def _standard(law: Law, given: Array) -> tuple[Array, Array, Array]:
+    """Return the distinct standard members, each point's among them, and its score's factors."""
+    d = len(law.form.u)
+    distinct, index = np.unique(
+        np.nan_to_num(law.standardised(given)[0]), axis=1, return_inverse=True
+    )
+    frame = stack(law.symmetry.frame(*given[:d]), given[0].shape)
+    return distinct, index.ravel(), 1 / stack(law.symmetry.placement(*frame)[d:], given[0].shape).T
+
+
+def skewness(design: Design, u: Array) -> Array:
+    """Return the score's third moments, of shape (P, d, d, d); NaN if the design is censored."""
+    law, k = design.model.law, len(design.model.space)
+    if design.scheme is not None:
+        return np.full((u.shape[1], *(len(u),) * 3), np.nan)
+    given = design.given(u)
+    distinct, index, factors = _standard(law, given.reshape(len(given), -1))
+    blocks = []
+    for block in law.blocks(distinct):
+        score, weight = _scores(law, block)
+        third = np.empty((block.shape[1], k, k, k))
+        for a, b, c in combinations_with_replacement(range(k), 3):
+            value = (weight * score[a] * score[b] * score[c]).sum(0)
+            for order in permutations((a, b, c)):
+                third[:, *order] = value
+        blocks.append(third)
+    third = np.concatenate(blocks)[index].reshape(*given.shape[1:], k, k, k)
+    loadings = factors.reshape(*given.shape[1:], k, 1) * design.loadings[:, None]
+    shares = np.ones(len(third)) if design.counts is None else design.counts
+    return np.asarray(
+        np.einsum(
+            "n,npabc,npaj,npbr,npcs->pjrs",
+            *(shares / _size(design), third, loadings, loadings, loadings),
+            optimize=True,
+        )
+    )
+
+
+def tail_gradient(design: Design, u: Array, alpha: float) -> Array:
+    """Return the gradient (P, d) of Pr(Y > c), with c held at the upper `alpha` point."""
+    law = design.model.law
+    distinct, index, factors = _standard(law, u)
+    cut = law.quantile(np.full((1, distinct.shape[1]), 1 - alpha), distinct)[0]
+    score, weight = _scores(law, distinct, (cut, law.bounds(distinct)[1]))
+    return np.asarray((score * weight).sum(1).T[index] * factors)
