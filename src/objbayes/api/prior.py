@@ -3,12 +3,14 @@
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from objbayes.api import rules
+from objbayes.api.plans import as_design
 from objbayes.api.presentation import PriorOutput
 from objbayes.api.storage import recorded
 from objbayes.errors import ModelError
@@ -18,7 +20,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import quietly, stack
-from objbayes.numerics.symbolic import Program
+from objbayes.numerics.symbolic import Program, substitute, variable
 from objbayes.priors.density import Density, function_prior
 
 QuantityLike: TypeAlias = Quantity | str | Callable[..., Any]
@@ -83,6 +85,13 @@ class Prior(PriorOutput):
         text: str = sympy.latex(formula, symbol_names=names)
         return text.replace(r"\operatorname{polygamma}{\left(1,", r"\psi_1{\left(")
 
+    @property
+    def proper(self) -> bool | None:
+        """Whether the prior has finite mass; None if there are too many parameters to tell."""
+        from objbayes.priors.mass import prior_mass
+
+        return prior_mass(self.design, self.density).proper
+
     def to_dict(self) -> dict[str, Any]:
         """Return the rule, the formula as text and LaTeX (or None) and the notes."""
         return {
@@ -133,12 +142,27 @@ def explicit_density(design: Design, prior: PriorLike) -> Density | None:
                 f"The prior is for the parameters of {prior.design.model!r}, not those of "
                 f"{design.model!r}. Derive it for this model."
             )
-        return prior.density
+        return _carried(prior, design)
     if callable(prior):
         return function_prior(design, prior)
     raise ModelError(
         f"The prior is {prior!r}. Give a rule's name, a Prior, or a log density function."
     )
+
+
+def _carried(prior: Prior, design: Design) -> Density:
+    """Return the density in the coordinates of `design`, which depend on its covariates."""
+    own, space = prior.design.space, design.space
+    if own.scalars == space.scalars:
+        return prior.density
+
+    def convert() -> Density:
+        named = {variable(f"={name}"): value for name, value in space.scalars.items()}
+        u = {x: substitute(inverse, named) for x, inverse in zip(own.u, own._inverse, strict=True)}
+        log = substitute(prior.density.log - own.log_jacobian, u) + space.log_jacobian
+        return replace(prior.density, log=log, chart=None, in_chart=None)
+
+    return design.memo.get(("carried", prior.density), convert)
 
 
 @recorded
@@ -189,14 +213,12 @@ def _setting(
     from objbayes.api.fit import Fit, fit
 
     if data is None:
-        plan = Design.sample(model)
+        plan = as_design(model, design)
         return plan, None, design.quantity if isinstance(design, Fit) else plan.quantity
     if design is not None:
         raise ModelError("Both design= and data= are given. Pass a fit as data=; it holds both.")
     fitted = data if isinstance(data, Fit) else fit(model, data)
-    if fitted.model.logpdf is not model.logpdf:
-        raise ModelError(f"data= is a fit of {fitted.model!r}, not of {model!r}. Use one model.")
-    return fitted.design, fitted.likelihood, fitted.quantity
+    return as_design(model, fitted), fitted.likelihood, fitted.quantity
 
 
 def _check_options(rule: PriorLike, options: dict[str, Any]) -> None:

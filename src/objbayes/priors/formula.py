@@ -7,7 +7,6 @@ size, and a formula is kept only if it matches the prior at other points, near a
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,13 @@ from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program
 from objbayes.numerics.symbolic.expression import ordered
+from objbayes.priors.blocks import CENTRE, independent_blocks, resolution
 from objbayes.priors.density import Density
 from objbayes.priors.factors import SMALL, Factor, boundary_factors, exact, further_factors
 
 Powers = list[tuple[Factor, float]]
 
-_CENTRE = 0.55
 _NEAR, _MIDDLE, _FAR = 2.4, 6.5, 19.0  # radii in u
-_MOST_SEPARATED = 16  # coordinates: with more, only powers of the parameters are tried
 _ROUGH = 2e-5  # with a looser tolerance than this, only simple constants are believed
 
 
@@ -89,11 +87,11 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
     """Return the density in the declared parameters as a verified formula, if one is found."""
     log = density.log - space.log_jacobian
     program = Program([log, *space.scalars.values()], space.u)
-    tolerance, continued = 2e-6 + 2 * density.error, _continued(log, space)
+    tolerance, continued = resolution(density), _continued(log, space)
 
     def sample(block: Sequence[int], shells: dict[float, int], skip: int = 0) -> _Sample:
         radius = np.repeat(list(shells), list(shells.values()))
-        u = np.full((len(space), len(radius)), _CENTRE)
+        u = np.full((len(space), len(radius)), CENTRE)
         u[block] += radius * scatter(len(block), skip + len(radius))[:, skip:]
         value, *scalars = stack(program(*u), radius.shape)
         slack = np.select([radius <= _NEAR, radius <= _MIDDLE], [0, 3e-4], 0.05) + tolerance * (
@@ -104,7 +102,7 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
         return _Sample(values, value[known], slack[known])
 
     powers: Powers = []
-    for block in _blocks(space, lambda u: stack(program(*u)[:1], u[0].shape)[0], tolerance):
+    for block in independent_blocks(space, density):
         if not log.depends_on(*(space.u[i] for i in block)):
             continue
         names = [space.names[i] for i in block]
@@ -130,25 +128,6 @@ def _continued(log: Expr, space: Space) -> Callable[[Array], Array]:
         return np.asarray((here == beside).any(0))
 
     return test
-
-
-def _blocks(space: Space, log: Callable[[Array], Array], tolerance: float) -> list[list[int]]:
-    """Split the coordinates into sets that share no parameter and over which `log` is a sum."""
-    d = len(space)
-    if d > _MOST_SEPARATED:
-        return [list(range(d))]
-    pairs, label = list(combinations(range(d), 2)), np.arange(d)
-    moves = np.zeros((d, 4, len(pairs)))
-    for k, (i, j) in enumerate(pairs):
-        moves[i, :, k], moves[j, :, k] = [1, 1, -1, -1], [1, -0.8, -0.8, 1]
-    values = log(_CENTRE + 0.5 * moves.reshape(d, -1)).reshape(4, -1) if pairs else moves[0]
-    for (i, j), mixed in zip(pairs, np.array([1, -1, 1, -1]) @ values, strict=True):
-        shared = any(
-            x.depends_on(space.u[i]) and x.depends_on(space.u[j]) for x in space.scalars.values()
-        )
-        if shared or not abs(mixed) < tolerance:
-            label[label == label[j]] = label[i]
-    return [np.flatnonzero(label == k).tolist() for k in np.unique(label)]
 
 
 def _recognise(sample: _Sample, base: list[Factor], names: list[str], rough: bool) -> Powers | None:

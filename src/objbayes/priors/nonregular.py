@@ -73,6 +73,9 @@ def _edges(law: Law) -> Edges:
 
 def nonregular_prior(design: Design, quantity: Quantity) -> Density:
     """Return the reference prior for `quantity` in a model that is not regular."""
+    scheme = design.scheme
+    if scheme is not None and np.isfinite([*scheme.limits.flat, *scheme.window.flat]).any():
+        raise _unknown(design, "the design censors or truncates it at fixed limits")
     linear = all(derivative(quantity.v, u).value is not None for u in design.space.u)
     if (linear or len(design.space) == 1) and affine_group(design) is not None:
         # Every step is a pure location or scale problem, for which the limit is known exactly.
@@ -100,9 +103,13 @@ def _require_edges(design: Design) -> None:
         cause = f"it behaves like a power {powers[0]:.3g} of the distance at both ends"
     else:
         return
-    raise NoPriorError(
-        f"The reference prior of the non-regular {design.model!r} is not known: {cause}. Declare a "
-        "moving support as support=lambda ...: (low, high), or give a prior of your own."
+    raise _unknown(design, cause)
+
+
+def _unknown(design: Design, cause: str) -> NoPriorError:
+    return NoPriorError(
+        f"The reference prior of the non-regular {design.model!r} is not known: {cause}. Use "
+        "prior='auto', or give a prior of your own."
     )
 
 
