@@ -168,8 +168,8 @@ def most_informative_prior(
         if (found := channel(law, u, size)) is None:
             raise ModelError(
                 f"The outcomes of {size} observation(s) from {design.model!r} cannot be listed. "
-                "Narrow within=, which must keep the data from becoming degenerate; n > 1 also "
-                "needs an exponential family."
+                "The support must be fixed, and n > 1 needs an exponential family. If both hold, "
+                "narrow within= so that the data never become degenerate."
             )
         # Space the grid evenly in Hellinger distance, which is what the data can resolve.
         length = np.append(0, np.cumsum(np.linalg.norm(np.diff(found[0] ** 0.5), axis=0) + 1e-13))

@@ -40,12 +40,12 @@ def channel(law: Law, u: Array, size: int) -> tuple[Array, bool] | None:
 
 def _outcomes(law: Law, u: Array) -> tuple[Array, Array] | None:
     """Return values of z that carry the mass at every u, with the logs of their weights."""
-    some = u[np.unique(np.linspace(0, len(u) - 1, 25).astype(int))][None]
+    some = u[np.unique(np.linspace(0, len(u) - 1, 13).astype(int))][None]
     domain = law.form.domains[0]
     if law.form.discrete and domain.high - domain.low < _MOST_COUNTS:
         z = np.arange(domain.low, domain.high + 1)
         return z, np.zeros(len(z))
-    p = scipy_function("ndtr")(np.linspace(-6.3, 6.3, 36))
+    p = scipy_function("ndtr")(np.linspace(-6.3, 6.3, 100))
     cuts = np.unique(law.quantile(np.tile(p[:, None], some.shape[1]), some))
     if not np.isfinite(cuts).all() or (law.form.discrete and np.ptp(cuts) > _MOST_COUNTS):
         return None

@@ -88,7 +88,8 @@ class Measure:
 
     def _word(self, ray: Array) -> str:
         parts = [
-            f"{name} -> " + f"{domain.high if step > 0 else domain.low:g}".replace("inf", "infinity")
+            f"{name} -> "
+            + f"{domain.high if step > 0 else domain.low:g}".replace("inf", "infinity")
             for name, domain, step in zip(self.space.names, self.space.domains, ray, strict=True)
             if step
         ]
@@ -105,7 +106,10 @@ class Measure:
         eye = np.tile(np.eye(len(free)), (len(members), 1, 1))
         peak = climb(function, members, given[free].T, eye)
         # A flat top, or one against a wall, says nothing about the width.
-        peak.x[~peak.converged], peak.basis[~peak.converged] = given[free].T[~peak.converged], eye[0]
+        peak.x[~peak.converged], peak.basis[~peak.converged] = (
+            given[free].T[~peak.converged],
+            eye[0],
+        )
         peak.value[:] = function(members, peak.x.T[:, None])[0]
         smooth = self._smooth and not self._angles
         return Nested(function, members, peak, Accuracy(1e-6), smooth).marginal()

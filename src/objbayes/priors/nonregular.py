@@ -62,7 +62,9 @@ def _is_regular(law: Law) -> bool:
 def _has_seam(form: Form) -> bool:
     """Say whether continuous data are compared with the parameters anywhere in the density."""
     return not form.discrete and any(
-        node.op in (less, less_equal, sign) and node.depends_on(*form.z) and node.depends_on(*form.u)
+        node.op in (less, less_equal, sign)
+        and node.depends_on(*form.z)
+        and node.depends_on(*form.u)
         for node in ordered([form.logpdf])
     )
 
