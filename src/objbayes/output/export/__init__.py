@@ -1,0 +1,1 @@
+"""Priors as self-contained, differentiable source code for Stan, PyMC and NumPyro."""
