@@ -20,7 +20,7 @@ def test_the_stated_correspondence_gives_the_other_librarys_density(name):
     model = ob.family(foreign, **known)
     values = dict(zip(model.parameters, (0.7, 1.9, 0.3), strict=False))
     form = model.law.form
-    y = np.array([0.0, 1.0] if form.discrete else [0.8, 0.9])
+    y = np.array([0.0, 1.0] if form.discrete else [2.0, 2.5] if "areto" in name else [0.8, 0.9])
     ours = Program([form.logpdf], form.inputs)(*form.to_z(y[None]), *model.space.point(values))[0]
     call = model.name.partition(" = ")[0].replace(name, "foreign")
     with jax.enable_x64(True):

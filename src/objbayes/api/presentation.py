@@ -92,7 +92,7 @@ class FitOutput(Tabular, Stored):
         `kind` is "posterior" (of=, level=), "priors" (of=, priors=), "joint" (of=, levels=),
         "probability" (level=), "return_level" (level=), "coverage" (of=) or "significance" (of=).
         """
-        return _later("api.pictures:of_fit")(self, kind, ax, options)
+        return _later("api.pictures:draw")(self, kind, ax, options)
 
     def report(
         self,
@@ -102,12 +102,13 @@ class FitOutput(Tabular, Stored):
         level: float = 0.95,
         kind: str = "equal-tailed",
         title: str | None = None,
-        replicates: int = 1000,
+        replicates: int | None = None,
         rng: Any = 0,
     ) -> Path:
         """Write one self-contained HTML page on the quantities `of`, by default the parameters.
 
-        Coverage is measured on `replicates` simulated data sets; 0 leaves it out.
+        Coverage is measured on `replicates` simulated data sets: by default as many as take a few
+        seconds, and 0 leaves it out.
         """
         page = _later("api.reports:page")(self, of, level, kind, title, replicates, rng)
         return write_whole(path, page)
@@ -126,7 +127,7 @@ class HierarchyOutput(FitOutput):
         `kind` is "forest" (level=, outcome=), "shrinkage" (outcome=), "posterior" (of=, level=)
         or "priors" (of=, priors=).
         """
-        return _later("api.pictures:of_hierarchy")(self, kind, ax, options)
+        return _later("api.pictures:draw")(self, kind, ax, options)
 
 
 class MultinomialOutput(Tabular, Stored):
