@@ -1,0 +1,322 @@
+"""Normal hierarchical models and meta-analysis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from objbayes.api.marginal import Marginal, check_level, summary_table
+from objbayes.api.presentation import HierarchyOutput
+from objbayes.api.storage import recorded
+from objbayes.calibration.experiment import check_count, seed_of
+from objbayes.errors import DataError, ModelError, unknown_name
+from objbayes.hierarchy import groups as grouped
+from objbayes.hierarchy.covariates import build, named_columns, stacked
+from objbayes.hierarchy.estimates import Estimates, as_labels, checked
+from objbayes.hierarchy.hyperpriors import hyperprior
+from objbayes.hierarchy.posterior import Posterior
+from objbayes.hierarchy.propriety import require_proper
+from objbayes.hierarchy.terms import Names
+from objbayes.models.observations import as_numbers, require_finite
+from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.memo import Memo
+from objbayes.output.tables import Table
+
+MOST_DRAWS = 10_000_000
+_MOST_LISTED = 30  # values of θ in a default summary
+_MOST_DRAWN = 100_000_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The choices that `hierarchical` describes."""
+
+    prior: Any
+    between: str
+    rescale: str
+    levels: int
+    draws: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.between not in ("full", "diagonal"):
+            raise ModelError(unknown_name("form of V", self.between, ["full", "diagonal"]))
+        if self.levels not in (2, 3):
+            raise ModelError(f"levels is {self.levels!r}. Give 2 or 3.")
+        if self.draws is not None:
+            check_count("draws", self.draws, MOST_DRAWS)
+
+
+class Hierarchy(HierarchyOutput):
+    """A normal hierarchical model with its data. `meta[quantity]` is that quantity's posterior.
+
+    With one outcome the names are mu, each covariate's, tau, V, I2, theta[i], shrinkage[i] and
+    new. With more, each takes the outcome as a last index, and rho[i,j] is a correlation.
+    """
+
+    def __init__(
+        self, data: Estimates, covariates: Mapping[str, Array], design: Any, options: Options
+    ) -> None:
+        self.data, self.covariates, self.options = data, dict(covariates), options
+        self.model, self._coding = build(data, covariates, design)
+        units, self.m, self.k = self.model, *data.x.shape
+        prior = hyperprior(
+            units, options.prior, options.between == "diagonal", options.rescale, options.levels
+        )
+        self.prior = replace(prior, notes=(*prior.notes, *data.notes))
+        exponents, third = require_proper(units, prior), []
+        if prior.basis is not None:
+            plain = range(len(prior.basis))
+            third = ["mu", *self._coding.names] if self._coding else list(map(str, plain))
+        coefficients = [*units.coefficients, *(f"xi[{name}]" for name in third)]
+        new = units.design[0] if units.intercepts.all() else None
+        self.names = Names(
+            units, coefficients, exponents, prior.diagonal, data.labels, data.outcomes, third, new
+        )
+        self._marginals = Memo()
+
+    @property
+    def estimates(self) -> Array:
+        """The units' own estimates, of shape (m,) or (m, k); NaN where one is missing."""
+        return self.data.estimates
+
+    @property
+    def se(self) -> Array:
+        """Their standard errors."""
+        return self.data.se
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the units."""
+        return list(self.data.labels or map(str, range(self.m)))
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The names of the outcomes."""
+        return list(self.data.outcomes or map(str, range(self.k)))
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the hyperparameters."""
+        return list(self.names.parameters)
+
+    @property
+    def title(self) -> str:
+        """The model in a few words."""
+        outcomes = f", {self.k} outcomes, {self.options.between} V" if self.k > 1 else ""
+        levels = ", three levels" if self.options.levels == 3 else ""
+        return f"normal hierarchical model, {self.m:,} units{outcomes}{levels}"
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The joint posterior, computed when it is first needed."""
+        return Posterior(self.model, self.prior, self.options.draws, self.options.seed)
+
+    @property
+    def method(self) -> str:
+        """How the variances are integrated out."""
+        return self.posterior.engine.method
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The nodes and error of quadrature, or a sampler's least `ess` and greatest `rhat`."""
+        return {"method": self.method, **self.posterior.engine.diagnostics}
+
+    @recorded
+    def __getitem__(self, quantity: Any) -> Marginal:
+        if not isinstance(quantity, str):
+            return self._marginal(self.names, quantity, "quantity")
+        return self._marginals.get(quantity, lambda: self._marginal(self.names, quantity, quantity))
+
+    __iter__ = None  # it is indexed by quantity, not by position
+
+    def _marginal(self, names: Names, quantity: Any, name: str) -> Marginal:
+        what = names.read(quantity)
+        distribution, method = self.posterior.marginal(what)
+        return Marginal(name, distribution, self.prior, method)
+
+    @recorded
+    def predict(
+        self,
+        at: Any = None,
+        /,
+        *,
+        outcome: int | str | None = None,
+        of: str | None = None,
+        **covariates: Any,
+    ) -> Marginal:
+        """Return the distribution of θ in a new unit, or of a quantity `of` such as "exp(new)".
+
+        Give its covariates by name or as the mapping `at`. If the fit has a design, `at` is its Z.
+        """
+        if outcome is not None and of is not None:
+            raise ModelError("Give outcome= or of=, not both: of= names its outcome, as in new[0].")
+        if self._coding is not None:
+            if not isinstance(at or {}, Mapping) if np.ndim(at) == 0 else True:
+                raise ModelError(f"Give the new unit's covariates by name, not as {at!r:.60}.")
+            columns = {name: [value] for name, value in {**(at or {}), **covariates}.items()}
+            design = stacked(self._coding.matrix(columns, 1, self.k))[0]
+        else:
+            design = np.atleast_2d(as_numbers(at, "The entries of the new unit's design"))
+            if covariates or design.shape != self.model.design.shape[1:]:
+                raise DataError(
+                    f"Give the new unit's design alone, of shape {self.model.design.shape[1:]}."
+                )
+            require_finite(design, "The entries of the new unit's design")
+        single = self.k == 1 and outcome in (None, 0)
+        name = of or ("new" if single else f"new[{outcome or 0!r}]")
+        return self._marginal(replace(self.names, new=design), name, name)
+
+    @recorded
+    def with_prior(self, prior: Any) -> "Hierarchy":
+        """Return the same model and data under another prior."""
+        design = None if self._coding else self.model.design
+        return Hierarchy(self.data, self.covariates, design, replace(self.options, prior=prior))
+
+    @quietly
+    def units(self, level: float = 0.95) -> dict[str, Array]:
+        """Return every θ's `median`, `low`, `high` and `mean`, and its mean `shrinkage`, at once."""
+        check_level(level)
+        posterior, p = self.posterior, np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]])
+        given, table = posterior.engine.conditionals, np.empty((5, self.m, self.k))
+        step = max(2**17 // given.weight.size, 1)
+        for start in range(0, self.m, step):
+            rows = np.arange(start, min(start + step, self.m))
+            table[4, rows] = 1 - np.einsum("jjtr,t->rj", given.gain(rows), given.node_weight[:, 0])
+            for j in range(self.k):
+                mixture = posterior.effects(rows, j)
+                table[:4, rows, j] = *mixture.quantile(p), mixture.means()
+        unseen = ~self.model.seen
+        table[3, unseen & (self.names.exponents <= 0.5)] = table[4, unseen] = np.nan
+        names = ("median", "low", "high", "mean", "shrinkage")
+        return dict(zip(names, table[..., 0] if self.k == 1 else table, strict=True))
+
+    def draws(
+        self, size: int = 4000, of: Sequence[str] | None = None, *, rng: Any = None
+    ) -> dict[str, Array]:
+        """Draw the quantities `of` jointly: by default the parameters, and "theta" for every unit."""
+        check_count("size", size, MOST_DRAWS)
+        names = [of] if isinstance(of, str) else of or [*self.parameters, "theta"]
+        if size * (len(names) + self.m * self.k * ("theta" in names)) > _MOST_DRAWN:
+            raise ModelError(
+                f"{size:,} draws of {self.m:,} units would be over {_MOST_DRAWN:,} numbers. Ask for "
+                "fewer, or name the quantities with of=."
+            )
+        values, out = self.posterior.draw(size, np.random.default_rng(seed_of(rng))), {}
+        for name in names:
+            if name == "theta":
+                theta = np.array([values.theta(i) for i in range(self.m)]).transpose(2, 0, 1)
+                out[name] = theta[..., 0] if self.k == 1 else theta
+            else:
+                out[name] = self.names.read(name).value(values)
+        return out
+
+    def _many(self, of: Sequence[Any] | None) -> list[Marginal]:
+        if not of:
+            of = self.parameters + (self.names.effects if self.m * self.k <= _MOST_LISTED else [])
+        return [self[q] for q in ([of] if isinstance(of, str) else of)]
+
+    def summary(
+        self, of: Sequence[Any] | None = None, level: float = 0.95, kind: str = "equal-tailed"
+    ) -> Table:
+        """Tabulate the quantities `of`: by default the parameters, and each θ if there are few."""
+        table = summary_table(self.title, self._many(of), level, kind)
+        notes = [f"{self.prior.rule}: {self.prior.notes[0]}", *self.prior.notes[1:]]
+        for what, labels in (("Outcomes", self.data.outcomes), ("Units", self.data.labels)):
+            if labels and (what == "Outcomes" or any("theta" in row[0] for row in table.rows)):
+                listed = ", ".join(f"{i} {x}" for i, x in enumerate(labels[:_MOST_LISTED]))
+                notes.append(f"{what}: {listed}{', ...' * (len(labels) > _MOST_LISTED)}")
+        if "ess" in (found := self.diagnostics):
+            notes.append(
+                f"{found['draws']:,} draws in {found['chains']} chains: least effective sample size "
+                f"{found['ess']:,.0f}, greatest R-hat {found['rhat']:.3f}."
+            )
+        return replace(table, notes=notes)
+
+    def to_dict(
+        self, of: Sequence[Any] | None = None, level: float = 0.95, kind: str = "equal-tailed"
+    ) -> dict[str, Any]:
+        """Return the same as `summary`, as plain Python."""
+        return {
+            "model": self.title,
+            "m": self.m,
+            "k": self.k,
+            "level": level,
+            "kind": kind,
+            "quantities": {m.name: m.to_dict(level, kind) for m in self._many(of)},
+            "diagnostics": self.diagnostics,
+        }
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+@recorded
+def hierarchical(
+    estimates: Any,
+    se: Any = None,
+    *,
+    variance: Any = None,
+    cov: Any = None,
+    covariates: Any = None,
+    design: Any = None,
+    labels: Any = None,
+    outcomes: Any = None,
+    prior: Any = "auto",
+    between: str = "full",
+    rescale: str = "sd",
+    levels: int = 2,
+    df: Any = None,
+    groups: Any = None,
+    within: Any = None,
+    pooled: bool = True,
+    plug_in: bool = False,
+    draws: int | None = None,
+    rng: Any = None,
+) -> Hierarchy:
+    """Fit x_i ~ N(θ_i, Σ_i), θ_i ~ N(Z_i β, V) to m units with k outcomes.
+
+    `estimates` has shape (m,) or (m, k), with NaN for a missing outcome, and comes with `se`,
+    `variance` or `cov` (m, k, k); or it is the result of `effect_sizes`. `df` says that those are
+    estimates too. Each outcome has an intercept, mu, and a slope for each of the `covariates`;
+    `design` gives the Z_i outright. `between` is "full" or "diagonal", the form of V, and
+    `levels=3` makes the outcomes' coefficients exchangeable.
+
+    With `groups`, the first argument holds raw observations, and θ_i is a group's mean or its
+    regression on `within`. Their variance is `pooled` or each group's own, and has its reference
+    prior unless `plug_in` is set or `se` gives it.
+
+    `prior` is a rule's name, or a log density function of `tau` or of `V`. `rescale` is how "auto"
+    and "bss" make covariates unitless: "sd" or "max". `draws` and `rng` govern any sampling.
+    """
+    columns = named_columns(covariates)
+    if groups is not None:
+        if any(given is not None for given in (variance, cov, labels, df)):
+            raise ModelError("With groups=, the only other description of the data is se=.")
+        y = as_numbers(estimates)
+        grouping = grouped.Grouping(groups, len(y))
+        data = grouped.summarise(y, grouping, named_columns(within), se, pooled)
+        columns = grouping.per_group(columns)
+    elif within is not None or not pooled:
+        raise ModelError("within= and pooled= describe raw observations. Give groups= with them.")
+    elif isinstance(estimates, Estimates):
+        if any(given is not None for given in (se, variance, cov)):
+            raise ModelError("These estimates carry their own standard errors. Give no others.")
+        data = replace(estimates, labels=as_labels(labels, len(estimates.x)) or estimates.labels)
+    else:
+        data = checked(estimates, se, variance, cov, labels)
+    if df is not None:
+        data = grouped.with_freedom(data, df)
+    if outcomes is not None:
+        data = replace(data, outcomes=as_labels(outcomes, data.x.shape[1], "names of outcomes"))
+    if data.noise is not None:
+        how = "are plugged in as if known" if plug_in else "have their reference prior"
+        notes = (*data.notes, f"The first-level variances {how}.")
+        data = replace(data, notes=notes, noise=None if plug_in else data.noise)
+    seed = 0 if rng is None else seed_of(rng)
+    return Hierarchy(data, columns, design, Options(prior, between, rescale, levels, draws, seed))

@@ -1,0 +1,1 @@
+"""Overall priors: normal hierarchical models, sparse multinomials and the general methods."""

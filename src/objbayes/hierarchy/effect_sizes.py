@@ -1,0 +1,139 @@
+"""Approximately normal estimates, and their variances, from counts, means and correlations."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from objbayes.errors import DataError, ModelError, unknown_name
+from objbayes.hierarchy.estimates import Estimates, as_labels, checked, name_unit
+from objbayes.models.observations import as_numbers, require_finite
+from objbayes.numerics.arrays import Array, quietly
+
+Pair = tuple[Array, Array]
+
+
+def _log_odds_ratio(events1: Array, total1: Array, events2: Array, total2: Array) -> Pair:
+    first, second = _logit(events1, total1), _logit(events2, total2)
+    return first[0] - second[0], first[1] + second[1]
+
+
+def _log_risk_ratio(events1: Array, total1: Array, events2: Array, total2: Array) -> Pair:
+    variance = 1 / events1 - 1 / total1 + 1 / events2 - 1 / total2
+    return np.log(events1 / total1 * total2 / events2), variance
+
+
+def _risk_difference(events1: Array, total1: Array, events2: Array, total2: Array) -> Pair:
+    p, q = events1 / total1, events2 / total2
+    return p - q, p * (1 - p) / total1 + q * (1 - q) / total2
+
+
+def _logit(events: Array, total: Array) -> Pair:
+    return np.log(events / (total - events)), 1 / events + 1 / (total - events)
+
+
+def _arcsine(events: Array, total: Array) -> Pair:
+    return np.arcsin(np.sqrt(events / total)), 1 / (4 * total)
+
+
+def _mean(mean: Array, sd: Array, n: Array) -> Pair:
+    return mean, sd**2 / n
+
+
+def _mean_difference(
+    mean1: Array, sd1: Array, n1: Array, mean2: Array, sd2: Array, n2: Array
+) -> Pair:
+    return mean1 - mean2, sd1**2 / n1 + sd2**2 / n2
+
+
+def _hedges_g(mean1: Array, sd1: Array, n1: Array, mean2: Array, sd2: Array, n2: Array) -> Pair:
+    df = n1 + n2 - 2
+    unbiased = np.exp(gammaln(df / 2) - gammaln((df - 1) / 2)) / np.sqrt(df / 2)
+    g = unbiased * (mean1 - mean2) / np.sqrt(((n1 - 1) * sd1**2 + (n2 - 1) * sd2**2) / df)
+    return g, 1 / n1 + 1 / n2 + g**2 / (2 * (n1 + n2))
+
+
+def _fisher_z(r: Array, n: Array) -> Pair:
+    return np.arctanh(r), 1 / (n - 3)
+
+
+MEASURES: dict[str, Callable[..., Pair]] = {
+    "log_odds_ratio": _log_odds_ratio,
+    "log_risk_ratio": _log_risk_ratio,
+    "risk_difference": _risk_difference,
+    "logit": _logit,
+    "arcsine": _arcsine,
+    "mean": _mean,
+    "mean_difference": _mean_difference,
+    "hedges_g": _hedges_g,
+    "fisher_z": _fisher_z,
+}
+_LEAST_SIZE = {"hedges_g": 2, "fisher_z": 4}
+
+
+@quietly
+def effect_sizes(measure: str, *, labels: Any = None, **columns: Any) -> Estimates:
+    """Compute each unit's estimate and standard error, to pass to `hierarchical`.
+
+    - "log_odds_ratio", "log_risk_ratio", "risk_difference": events1, total1, events2, total2
+    - "logit", "arcsine": events, total
+    - "mean_difference", "hedges_g": mean1, sd1, n1, mean2, sd2, n2
+    - "mean": mean, sd, n; "fisher_z": r, n
+
+    `non_events` may replace each `total`. Comparisons are of group 1 with group 2. Except for the
+    arcsine, a table with an empty cell has 0.5 added to all its cells, and the result says so.
+    """
+    if measure not in MEASURES:
+        raise ModelError(unknown_name("measure", measure, MEASURES))
+    wanted = list(inspect.signature(MEASURES[measure]).parameters)
+    if sorted(name.replace("non_events", "total") for name in columns) != sorted(wanted):
+        raise ModelError(
+            f"{measure} needs {', '.join(wanted)}, but has {', '.join(columns) or 'none'}."
+        )
+    given = {name: as_numbers(x, f"The values of {name}") for name, x in columns.items()}
+    m = max(map(len, given.values()))
+    names = as_labels(labels, m)
+    for name, values in given.items():
+        if values.shape not in ((1,), (m,)):
+            raise DataError(
+                f"{name} has shape {values.shape}. Give one number, or one for each of {m} units."
+            )
+        require_finite(values, f"The values of {name}")
+        given[name] = np.broadcast_to(values, m)
+
+    def require(name: str, valid: Array, rule: str) -> None:
+        for row in np.flatnonzero(~valid):
+            raise DataError(
+                f"{name} of {name_unit(names, row)} is {given[name][row]:g}. It must be {rule}."
+            )
+
+    for name, x in given.items():
+        kind, least = name.rstrip("12"), _LEAST_SIZE.get(measure, 1) * ("events" not in name)
+        if kind == "sd":
+            require(name, x > 0, "positive")
+        elif kind == "r":
+            require(name, np.abs(x) < 1, "strictly between -1 and 1")
+        elif kind != "mean":
+            require(name, (x >= least) & (x == np.round(x)), f"a whole number, at least {least}")
+
+    arms, empty = (
+        [name[6:] for name in wanted if name.startswith("events")],
+        np.zeros(m, dtype=bool),
+    )
+    for arm in arms:
+        events, total = given[f"events{arm}"], f"total{arm}"
+        if total not in given:
+            given[total] = events + given.pop(f"non_events{arm}")
+        require(total, given[total] >= np.maximum(events, 1), f"positive, and at least events{arm}")
+        empty |= ((events == 0) | (events == given[total])) & (measure != "arcsine")
+    for arm in arms:
+        given[f"events{arm}"] = given[f"events{arm}"] + 0.5 * empty
+        given[f"total{arm}"] = given[f"total{arm}"] + empty
+    estimates, variances = MEASURES[measure](**given)
+    notes = (f"0.5 was added to every cell of {empty.sum()} table(s) with an empty cell.",)
+    return replace(
+        checked(estimates, variance=variances, labels=names), notes=notes * int(empty.any())
+    )

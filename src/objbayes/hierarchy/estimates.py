@@ -1,0 +1,145 @@
+"""Each unit's estimates with their covariance, checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from objbayes.errors import DataError
+from objbayes.hierarchy.units import Noise
+from objbayes.models.observations import as_numbers
+from objbayes.numerics.arrays import Array, quietly
+
+MOST_OUTCOMES = 16
+_SMALLEST, _LARGEST = 1e-280, 1e280
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Estimates `x` (m, k), NaN where missing, and covariances (m, k, k), zero where missing.
+
+    `labels` name the units and `outcomes` the columns; without them, positions serve.
+    """
+
+    x: Array
+    cov: Array
+    labels: Sequence[str] | None = None
+    outcomes: Sequence[str] | None = None
+    noise: Noise | None = None
+    notes: tuple[str, ...] = ()
+
+    def _plain(self, values: Array) -> Array:
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    @property
+    def estimates(self) -> Array:
+        """The estimates, of shape (m,) for one outcome and (m, k) for more."""
+        return self._plain(self.x).copy()
+
+    @property
+    def se(self) -> Array:
+        """Their standard errors."""
+        return self._plain(np.where(np.isnan(self.x), np.nan, np.sqrt(self.cov.diagonal(0, 1, 2))))
+
+
+def name_unit(labels: Sequence[str] | None, row: Any) -> str:
+    """Name a unit for a message."""
+    return f"unit {int(row)} (row {int(row) + 1})" if labels is None else f"unit {labels[row]!r}"
+
+
+def as_labels(labels: Any, count: int, what: str = "labels") -> list[str] | None:
+    """Return one text for each of `count` things, or None for None."""
+    if labels is None:
+        return None
+    texts = [str(x) for x in labels] if np.iterable(labels) and not isinstance(labels, str) else []
+    if len(texts) != count:
+        raise DataError(f"There are {len(texts)} {what}, where {count} are needed.")
+    return texts
+
+
+@quietly
+def checked(
+    estimates: Any, se: Any = None, variance: Any = None, cov: Any = None, labels: Any = None
+) -> Estimates:
+    """Check estimates, with one of their standard errors, variances or covariance matrices."""
+    x = as_numbers(estimates, "The estimates")
+    x = x[:, None] if x.ndim == 1 else x
+    if x.ndim != 2 or not x.size or x.shape[1] > MOST_OUTCOMES:
+        raise DataError(
+            f"The estimates have shape {np.shape(estimates)}. Give one number for each unit, or a "
+            f"row of up to {MOST_OUTCOMES} outcomes."
+        )
+    (m, k), seen = x.shape, ~np.isnan(x)
+    names = as_labels(labels, m)
+    for row in np.flatnonzero(np.isinf(x).any(1) | ~seen.any(1)):
+        state = "infinite" if seen[row].any() else "missing"
+        raise DataError(
+            f"The estimate of {name_unit(names, row)} is {state}. Correct or remove it."
+        )
+    for column in np.flatnonzero(~seen.any(0)):
+        raise DataError(f"No unit reports outcome {column}. Remove that column.")
+    if sum(given is not None for given in (se, variance, cov)) != 1:
+        raise DataError(
+            "Give exactly one of se=, variance= and cov= with the estimates, or groups= with raw "
+            "observations."
+        )
+    if cov is not None:
+        matrices = _shaped(cov, "covariances", (m, k, k), [(k, k), *[(m,)] * (k == 1)])
+        what, spread = "variance", matrices.diagonal(0, 1, 2)
+    else:
+        what = "variance" if se is None else "standard error"
+        spread = _shaped(
+            variance if se is None else se, f"{what}s", (m, k), [(m,) if k == 1 else (1,)]
+        )
+        matrices = np.zeros((m, k, k))
+        matrices[:, range(k), range(k)] = spread if se is None else spread**2
+    variances = matrices.diagonal(0, 1, 2)
+    if (bad := seen & ~((spread > 0) & (variances > _SMALLEST) & (variances < _LARGEST))).any():
+        row, column = np.argwhere(bad)[0]
+        outcome = f", outcome {column}," if k > 1 else ""
+        raise DataError(
+            f"The {what} of {name_unit(names, row)}{outcome} is {spread[row, column]:g}. It must "
+            "be a positive number, within 1e-140 to 1e140 as a standard error: correct it, or "
+            "remove the unit."
+        )
+    if k > 1:
+        matrices = _positive_definite(
+            np.where(seen[:, :, None] & seen[:, None], matrices, 0), names
+        )
+    columns = getattr(estimates, "columns", None)
+    return Estimates(x, matrices, names, None if columns is None else [str(c) for c in columns])
+
+
+def _shaped(values: Any, what: str, shape: tuple[int, ...], others: list[Any]) -> Array:
+    array = as_numbers(values, f"The {what}")
+    single = np.ndim(values) == 0 and (len(shape) == 2 or shape[1] == 1)
+    if array.shape == shape or (array.shape in others and array.size == np.prod(shape)):
+        return array.reshape(shape)
+    if single or array.shape == shape[1:] == others[0]:
+        return np.broadcast_to(array, shape).copy()
+    wanted = shape if shape[1] > 1 else shape[:1]
+    raise DataError(f"The {what} have shape {array.shape}, but the estimates need {wanted}.")
+
+
+def _positive_definite(cov: Array, labels: Sequence[str] | None) -> Array:
+    """Check symmetry and rank on the scale of correlations, so that units do not matter."""
+    k = cov.shape[1]
+    sd = np.sqrt(cov.diagonal(0, 1, 2))
+    sd = np.where(sd > 0, sd, 1.0)
+    correlation = cov / sd[:, None] / sd[:, :, None]
+    correlation[:, range(k), range(k)] = 1.0
+    for row in np.flatnonzero(~(np.abs(correlation - correlation.mT).max((1, 2)) < 1e-6)):
+        state = "is not symmetric" if np.isfinite(cov[row]).all() else "has a missing entry"
+        raise DataError(
+            f"The covariance matrix of {name_unit(labels, row)} {state}: {cov[row].tolist()}. Give "
+            "every covariance between the outcomes that it reports."
+        )
+    least = np.linalg.eigvalsh(correlation)[:, 0]
+    for row in np.flatnonzero(least < 1e-10):
+        raise DataError(
+            f"The covariance matrix of {name_unit(labels, row)} is not positive definite: its "
+            f"correlation matrix has the eigenvalue {least[row]:.3g}. Check that it holds "
+            "variances and covariances, and that every correlation is between -1 and 1."
+        )
+    return np.asarray((cov + cov.mT) / 2)

@@ -1,0 +1,210 @@
+"""From raw observations to each group's estimates (Remark 0.1 of the chapter)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from objbayes.errors import DataError, ImproperPosteriorError, ModelError
+from objbayes.hierarchy.covariates import Coding
+from objbayes.hierarchy.estimates import Estimates, checked, name_unit
+from objbayes.hierarchy.units import Noise
+from objbayes.models.observations import as_numbers, name_rows, require_finite
+from objbayes.numerics.arrays import Array, quietly
+
+
+class Grouping:
+    """The rows of each group, with the groups in sorted order."""
+
+    def __init__(self, groups: Any, rows: int) -> None:
+        labels = np.asarray(groups)
+        if labels.shape != (rows,):
+            raise DataError(
+                f"The groups have shape {labels.shape}. Give one for each of {rows} rows."
+            )
+        if labels.dtype.kind in "fO":
+            missing = [
+                i for i, x in enumerate(labels.tolist()) if str(x) in ("None", "nan", "<NA>")
+            ]
+            if missing:
+                raise DataError(f"The group is missing in {name_rows(np.array(missing))}. Give it.")
+        distinct, self.first, self.index, self.sizes = np.unique(
+            labels.astype(str) if labels.dtype.kind == "O" else labels, True, True, True
+        )
+        self.labels = [f"{x:.15g}" if isinstance(x, float) else str(x) for x in distinct.tolist()]
+
+    def total(self, values: Array) -> Array:
+        """Sum `values` (rows, ...) within each group."""
+        columns = values.reshape(len(values), -1).T
+        sums = np.array([np.bincount(self.index, column) for column in columns])
+        return np.asarray(sums.T.reshape(-1, *values.shape[1:]))
+
+    def per_group(self, columns: Mapping[str, Array]) -> dict[str, Array]:
+        """Reduce covariates that have a value for each row to one for each group."""
+        for name, values in columns.items():
+            if values.shape[:1] != self.index.shape:
+                raise DataError(
+                    f"The covariate {name!r} has shape {values.shape}. With groups=, give a value "
+                    f"for each of the {len(self.index)} rows."
+                )
+            if values.dtype.kind == "f":
+                require_finite(values, f"The values of the covariate {name!r}")
+            for row, *_ in np.argwhere(values != values[self.first][self.index]):
+                raise DataError(
+                    f"The covariate {name!r} varies within group {self.labels[self.index[row]]!r}. "
+                    "Pass it as within=, which gives each group a slope of its own."
+                )
+        return {name: values[self.first] for name, values in columns.items()}
+
+
+def summarise(
+    y: Array, grouping: Grouping, within: Mapping[str, Array], sd: Any, pooled: bool
+) -> Estimates:
+    """Return each group's mean vector, or its regression on `within`.
+
+    `sd` are the rows' known standard deviations. Without them the result's `noise` says how well
+    the variances are estimated, for each group or `pooled`.
+    """
+    require_finite(y)
+    if y.ndim == 2 and y.shape[1] > 1:
+        if within or sd is not None:
+            raise ModelError("Observations with several columns take neither within= nor se=.")
+        return _mean_vectors(y, grouping, pooled)
+    if y.ndim > 2 or not y.size:
+        raise DataError(
+            f"The data have shape {y.shape}. Give a number or a row for each observation."
+        )
+    return _regressions(y.ravel(), grouping, within, sd, pooled)
+
+
+def _mean_vectors(y: Array, grouping: Grouping, pooled: bool) -> Estimates:
+    sizes, k = grouping.sizes.astype(float), y.shape[1]
+    means = grouping.total(y) / sizes[:, None]
+    residual = y - means[grouping.index]
+    scatter, df = grouping.total(residual[:, None] * residual[:, :, None]), sizes - 1
+    _require_freedom(df, k, grouping, pooled)
+    within = scatter.sum(0)[None] / df.sum() if pooled else scatter / df[:, None, None]
+    _require_spread(within.diagonal(0, 1, 2), np.abs(y).max(0), grouping, pooled)
+    found = checked(means, cov=within / sizes[:, None, None], labels=grouping.labels)
+    sd = np.broadcast_to(np.sqrt(within.diagonal(0, 1, 2)), means.shape)
+    return replace(found, noise=Noise(df, sd, pooled, sizes))
+
+
+@quietly
+def _regressions(
+    y: Array, grouping: Grouping, within: Mapping[str, Array], sd: Any, pooled: bool
+) -> Estimates:
+    coding, index = Coding.of(within), grouping.index
+    design = coding.matrix(within, len(y), 1)[:, 0]
+    k = design.shape[1]
+    weights = np.ones(len(y)) if sd is None else checked(y, se=sd).cov[:, 0, 0] ** -1
+    # Solve about each group's own centre, so that a distant origin costs no digits.
+    both = np.column_stack([design, y])
+    centre = grouping.total(weights[:, None] * both) / grouping.total(weights)[:, None]
+    centre[:, 0] = 0.0
+    both -= centre[index]
+    gram = grouping.total(weights[:, None, None] * both[:, None] * both[:, :, None])
+    size = np.sqrt(gram[:, range(k), range(k)])
+    flat = size <= 1e-13 * np.abs(centre[:, :k]) * size[:, :1]
+    unit = np.where(
+        flat.any(1)[:, None, None], 0, gram[:, :k, :k] / size[:, None] / size[:, :, None]
+    )
+    for group in np.flatnonzero(np.linalg.eigvalsh(unit)[:, 0] < 1e-10):
+        raise DataError(
+            f"The {grouping.sizes[group]} rows of group {grouping.labels[group]!r} cannot determine "
+            f"its {k} coefficients. Remove the group, or use fewer covariates in within=."
+        )
+    inverse = np.linalg.inv(unit) / size[:, None] / size[:, :, None]
+    local = (inverse @ gram[:, :k, k:])[..., 0]
+    back = np.tile(np.eye(k), (len(local), 1, 1))
+    back[:, 0] -= centre[:, :k]
+    x, cov, noise = (back @ local[..., None])[..., 0], back @ inverse @ back.mT, None
+    x[:, 0] += centre[:, k]
+    if sd is None:
+        df = grouping.sizes - float(k)
+        _require_freedom(df, 1, grouping, pooled)
+        squares = grouping.total((both[:, k] - (both[:, :k] * local[index]).sum(1)) ** 2)
+        variance = (np.full(len(df), squares.sum() / df.sum()) if pooled else squares / df)[:, None]
+        _require_spread(variance, np.abs(y).max(), grouping, pooled)
+        cov, noise = cov * variance[..., None], Noise(df, np.sqrt(variance), pooled)
+    found = checked(x, cov=cov, labels=grouping.labels)
+    return replace(found, noise=noise, outcomes=["Intercept", *coding.names] if k > 1 else None)
+
+
+def _require_freedom(df: Array, least: int, grouping: Grouping, pooled: bool) -> None:
+    if pooled and df.sum() < least:
+        raise ImproperPosteriorError(
+            f"The groups leave {df.sum():g} degrees of freedom for the variance within them, which "
+            f"needs {least}. Add replicates, or give their known standard deviations as se=."
+        )
+    for group in np.flatnonzero(df < least * (not pooled)):
+        raise ImproperPosteriorError(
+            f"Group {grouping.labels[group]!r} has {grouping.sizes[group]} row(s), and needs "
+            f"{grouping.sizes[group] + least - df[group]:g} for a variance of its own. Use "
+            "pooled=True, or remove it."
+        )
+
+
+def _require_spread(variances: Array, size: Any, grouping: Grouping, pooled: bool) -> None:
+    for group in np.flatnonzero((np.sqrt(variances) <= 1e-15 * size).any(1)):
+        where = "any group" if pooled else f"group {grouping.labels[group]!r}"
+        raise ImproperPosteriorError(
+            f"The observations leave no residual variation within {where}, so the posterior "
+            f"diverges as sigma approaches 0. {'Give se=' if pooled else 'Use pooled=True'}."
+        )
+
+
+def with_freedom(data: Estimates, df: Any) -> Estimates:
+    """Say that each unit's covariance is itself an estimate, on `df` degrees of freedom."""
+    (m, k), given = data.x.shape, as_numbers(df, "The degrees of freedom")
+    if given.shape not in ((1,), (m,)):
+        raise DataError(
+            f"df has shape {given.shape}. Give one number, or one for each of {m} units."
+        )
+    given = np.broadcast_to(given, m)
+    for row in np.flatnonzero(~((given >= k) & (given < np.inf))):
+        raise DataError(
+            f"The df of {name_unit(data.labels, row)} is {given[row]:g}. Give a finite number, at "
+            f"least {k}."
+        )
+    if np.isnan(data.x).any():
+        raise DataError("With df=, every unit must report every outcome. Leave df= out.")
+    noise = Noise(given, data.se.reshape(m, k), sizes=np.ones(m) if k > 1 else None)
+    return replace(data, noise=noise)
+
+
+def least_squares(y: Sequence[Any], designs: Sequence[Any], cov: Sequence[Any]) -> Estimates:
+    """Return the estimates of Remark 0.1 for linear models y_i ~ N(B_i θ_i, Λ_i), with Λ_i known.
+
+    Each argument has one item for each unit, and the units may have different numbers of rows.
+    """
+    if not len(y) == len(designs) == len(cov) > 0:
+        raise DataError(
+            f"There are {len(y)} responses, {len(designs)} designs and {len(cov)} covariances."
+        )
+    estimates, covariances = [], []
+    for i, given in enumerate(zip(y, designs, cov, strict=True)):
+        unit = name_unit(None, i)
+        response, design, errors = (as_numbers(x, f"The data of {unit}") for x in given)
+        n, k = len(response), len(estimates[0]) if estimates else design.shape[-1]
+        if (response.shape, design.shape, errors.shape) != ((n,), (n, k), (n, n)):
+            raise DataError(
+                f"For {n} responses, {unit} needs a ({n}, {k}) design and a ({n}, {n}) covariance."
+            )
+        require_finite(np.column_stack([response, design, errors]), f"The data of {unit}")
+        if not np.allclose(errors, errors.T, atol=0) or np.linalg.eigvalsh(errors)[0] <= 0:
+            raise DataError(
+                f"The covariance matrix of {unit} is not symmetric and positive definite."
+            )
+        root = np.linalg.cholesky(errors)
+        whitened = np.linalg.solve(root, design)
+        size = np.maximum(np.linalg.norm(whitened, axis=0), 1e-300)
+        if np.linalg.matrix_rank(whitened / size) < k:
+            raise DataError(
+                f"The design of {unit} has rank below {k}. Remove the unit, or a column."
+            )
+        inverse = np.linalg.pinv(whitened / size) / size[:, None]
+        estimates.append(inverse @ np.linalg.solve(root, response))
+        covariances.append(inverse @ inverse.T)
+    return checked(estimates, cov=covariances)

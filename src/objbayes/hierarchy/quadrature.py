@@ -1,0 +1,197 @@
+"""Deterministic posteriors for one outcome, for a batch of data sets."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from objbayes.errors import AccuracyError
+from objbayes.hierarchy.conditionals import Conditionals
+from objbayes.hierarchy.hyperpriors import Hyperprior
+from objbayes.hierarchy.scalar import ScalarDensity
+from objbayes.hierarchy.units import Frame
+from objbayes.models.scales import Scale
+from objbayes.numerics.arrays import Array, logsumexp, quietly
+from objbayes.numerics.curves import Curves
+from objbayes.numerics.lines import Accuracy, trace_lines
+from objbayes.posterior.distribution import Interpolated
+
+TOLERANCE = 1e-6
+_WORST = 1e-3
+_FAR = Accuracy(1e-8, depth=30.0)
+Line = Callable[[Array, Array], Array]
+
+
+class Quadrature:
+    """Integrates over u = log(tau / frame.scale), adaptively, for every data set of the frame."""
+
+    method, chains = "quadrature", 0
+
+    def __init__(self, frame: Frame, prior: Hyperprior, tolerance: float = TOLERANCE) -> None:
+        self.frame, self.density = frame, ScalarDensity(frame, prior)
+        self.members = np.arange(frame.y.shape[2])
+        self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance))
+        m, _, size = frame.design.shape
+        freedom = max(m - size, 1)
+        noise = frame.cov[:, 0, 0]
+        excess = (np.sum(frame.y[:, 0] ** 2, 0) - noise.sum() * freedom / m) / freedom
+        variance = np.maximum(excess, 0) + 0.5 / np.sqrt(freedom)
+        self.start = (
+            0.5 * np.log(variance),
+            np.minimum((1 + 1 / variance) / np.sqrt(2 * freedom), 1),
+        )
+
+    def log(self, members: Array, u: Array) -> Array:
+        """Return the log posterior density of u."""
+        return self.density.log(members, u)
+
+    @cached_property
+    def curves(self) -> Curves:
+        """The interpolated density of u."""
+        return trace_lines(self.log, *self.start, self.accuracy)
+
+    @cached_property
+    def error(self) -> Array:
+        """The error of any cdf, for each data set; inf where the integral was not found."""
+        error = self.curves.relative_error + 0.1 * self.accuracy.tolerance
+        return np.where(self.curves.open.any(0) | ~(error < _WORST), np.inf, error)
+
+    def check(self) -> None:
+        """Refuse a single data set whose integral was not found."""
+        if np.isinf(self.error[0]):
+            raise AccuracyError(
+                "The posterior of tau cannot be integrated accurately. Check the estimates and "
+                "their standard errors for a misplaced exponent, and a prior of your own for NaN."
+            )
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """What the accuracy rests on."""
+        return {"nodes": len(self.curves.t), "error": float(self.error[0])}
+
+    def marginal(self, name: str, scale: Scale, slope: float, offset: float) -> Interpolated:
+        """Return the distribution of scale(offset + slope * log(tau))."""
+        offset += slope * np.log(self.frame.scale[0])
+        return self._mapped(self.log, self.curves, scale, slope, offset)
+
+    def _mapped(
+        self, log: Line, curves: Curves, scale: Scale, slope: float, offset: float
+    ) -> Interpolated:
+        placement = offset + slope * curves.centre, abs(slope) * curves.scale
+
+        def line(members: Array, v: Array) -> Array:
+            return log(members, (v - offset) / slope)
+
+        def reweighted(tilt: Callable[[Array], Array]) -> Curves:
+            return trace_lines(lambda members, v: line(members, v) + tilt(v), *placement, _FAR)
+
+        if slope > 0:
+            mapped = quietly(Curves)(curves.nodes, *placement, 2 * self.accuracy.depth)
+        else:
+            mapped = trace_lines(line, *placement, self.accuracy)
+        return Interpolated(
+            mapped, scale, np.maximum(self.error, mapped.relative_error), reweighted
+        )
+
+    @cached_property
+    def conditionals(self) -> Conditionals:
+        """The normal posteriors that every marginal of β and θ mixes."""
+        floor = 1e-5 * self.accuracy.tolerance
+        return self._weighted(*self.curves.rule(3, floor), floor * 1e-2)
+
+    @cached_property
+    def farther(self) -> Conditionals:
+        """The same, out to the values of tau that a variance depends on."""
+        centre, scale = self.curves.centre, self.curves.scale
+
+        def tilted(members: Array, u: Array) -> Array:
+            return self.log(members, u) + np.logaddexp(0, 2 * (u - centre[members]))
+
+        return self._weighted(*trace_lines(tilted, centre, scale, _FAR).rule(), 0.0)
+
+    def _weighted(self, u: Array, log_weight: Array, floor: float) -> Conditionals:
+        return self._at(u, 1.0, log_weight, floor)
+
+    @quietly
+    def _at(self, u: Array, factor: Any, log_weight: Array | None, floor: float) -> Conditionals:
+        """Condition on the nodes u. Without `log_weight` they are draws from the posterior."""
+        found = self.density.integrated(self.members, u, factor)
+        log = np.zeros_like(u) if log_weight is None else np.fmax(found.log + log_weight, -np.inf)
+        weight = found.share * np.exp(log - logsumexp(log))
+        cov = self.frame.cov
+        return Conditionals(
+            self.frame,
+            weight,
+            np.exp(2 * u)[None, None],
+            found.centre,
+            found.axes,
+            found.shrinkage,
+            lambda rows: cov[rows].T[:, :, None] * factor,
+            floor,
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
+        """Condition on independent draws of tau."""
+        return self._at(self.curves.quantile(rng.random((count, 1))), 1.0, None, 0.0)
+
+
+class PooledQuadrature(Quadrature):
+    """Also integrates over s, where every Σ_i is exp(2s) times an estimate on `df` degrees of freedom.
+
+    The prior is flat in s. This serves one data set.
+    """
+
+    def __init__(self, frame: Frame, prior: Hyperprior, df: float) -> None:
+        super().__init__(frame, prior)
+        self.df = df
+        start = np.zeros(1), np.full(1, (2 * df) ** -0.5)
+        self.noise_curves = trace_lines(self._log_noise, *start, self.accuracy)
+        s, log_weight = self.noise_curves.rule(3, 1e-5 * TOLERANCE)
+        self._factors, self._log_weights = np.exp(2 * s), log_weight + self._own(s)
+
+    def _own(self, s: Array) -> Array:
+        return np.asarray(-self.df * (s + 0.5 * np.expm1(-2 * s)))
+
+    def _given(self, s: Array) -> Curves:
+        """Return the density of u at each of the values s."""
+        factor = np.exp(2 * s)
+        start = np.maximum(self.start[0], s - 1), np.repeat(self.start[1], len(s))
+        return trace_lines(lambda i, u: self.density.log(i, u, factor[i]), *start, self.accuracy)
+
+    def _log_noise(self, _: Array, s: Array) -> Array:
+        inner = self._given(s.ravel().clip(-40, 100)).log_mass.reshape(s.shape)
+        return np.where(s < 100, np.fmax(inner, -np.inf) + self._own(s), np.nan)
+
+    def log(self, members: Array, u: Array) -> Array:
+        """Return the log posterior density of u."""
+        grid = np.broadcast_to(u.ravel(), (len(self._factors), u.size))
+        joint = self.density.log(np.zeros(u.size, dtype=int), grid, self._factors)
+        return logsumexp(joint + self._log_weights).reshape(u.shape)
+
+    @cached_property
+    def error(self) -> Array:
+        """The error of any cdf."""
+        return np.asarray(super().error + self.noise_curves.relative_error + TOLERANCE)
+
+    def marginal(self, name: str, scale: Scale, slope: float, offset: float) -> Interpolated:
+        """Return the distribution of scale(offset + slope * w), with w = log(tau) or w = s."""
+        if name == "tau":
+            return super().marginal(name, scale, slope, offset)
+        return self._mapped(self._log_noise, self.noise_curves, scale, slope, offset)
+
+    def _weighted(self, u: Array, log_weight: Array, floor: float) -> Conditionals:
+        log_weight = log_weight.T + self._log_weights
+        grid, factor = np.broadcast_arrays(u.T, self._factors)
+        log = self.density.log(np.zeros(len(u), dtype=int), grid, factor) + log_weight
+        kept = log - log.max() > (np.log(floor) if floor else -np.inf)
+        return self._at(
+            grid[kept][:, None], factor[kept][:, None], log_weight[kept][:, None], floor
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
+        """Condition on independent draws of tau and s."""
+        s = self.noise_curves.quantile(rng.random((count, 1)))
+        parts = np.array_split(s[:, 0], -(-count // 2000))
+        u = [self._given(part).quantile(rng.random((1, len(part))))[0] for part in parts]
+        return self._at(np.concatenate(u)[:, None], np.exp(2 * s), None, 0.0)

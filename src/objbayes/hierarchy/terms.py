@@ -1,0 +1,286 @@
+"""The names of a hierarchical model's quantities, and arithmetic on them."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from objbayes.errors import ModelError, unknown_name
+from objbayes.hierarchy.conditionals import Linear
+from objbayes.hierarchy.units import Units
+from objbayes.hierarchy.values import Values
+from objbayes.models.domains import Domain, between, positive, real
+from objbayes.models.model import Model
+from objbayes.models.quantities import LONGEST_TEXT, Quantity, Scope
+from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.symbolic import Expr, Program, derivative
+
+_TOKEN = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\[[^\]]*\])*+(?!\s*\()")
+_INDEXED = re.compile(r"(\w+)(?:\[([^\]]*)\])?")
+
+
+@dataclass(frozen=True)
+class Term:
+    """A named quantity. Its moments exist below the order `moments`, if that is known.
+
+    It is `linear` in β and θ, or its logarithm is `line` = (name, offset): one of the variables of
+    quadrature plus a constant, or it is known only by its `value` at each draw.
+    """
+
+    value: Callable[[Values], Array]
+    domain: Domain = real
+    moments: float | None = None
+    linear: Linear | None = None
+    line: tuple[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A `quantity` of the unconstrained coordinates `u` of some terms."""
+
+    terms: Sequence[Term]
+    u: Sequence[Expr]
+    quantity: Quantity
+    evaluate: Callable[[Sequence[Array]], Array]
+
+    def value(self, values: Values) -> Array:
+        """Return the quantity at each draw."""
+        return self.evaluate([term.value(values) for term in self.terms])
+
+    @cached_property
+    def affine(self) -> tuple[list[float], float] | None:
+        """The slopes and offset of the quantity's own coordinate, if that is affine in u."""
+        slopes = [derivative(self.quantity.v, u).value for u in self.u]
+        if None in slopes:
+            return None
+        offset = Program([self.quantity.v], self.u)(*np.zeros(len(self.u)))[0]
+        return [float(slope or 0) for slope in slopes], float(offset)
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        """The same less its offset, if every term is linear in β and θ."""
+        parts = [term.linear for term in self.terms if term.linear is not None]
+        if self.affine is None or len(parts) < len(self.terms):
+            return None
+        pairs, effects = list(zip(self.affine[0], parts, strict=True)), dict[int, Array]()
+        for slope, part in pairs:
+            for row, w in part.effects.items():
+                effects[row] = effects.get(row, 0.0) + slope * w
+        fresh = [slope * part.fresh for slope, part in pairs if part.fresh is not None]
+        coefficients = np.sum([slope * part.coefficients for slope, part in pairs], 0)
+        return Linear(coefficients, effects, np.sum(fresh, 0) if fresh else None)
+
+    def require_defined(self, draws: Array) -> None:
+        """Refuse a quantity that some of the posterior leaves undefined."""
+        if (share := np.isnan(draws).mean()) > 0:
+            raise ModelError(
+                f"{self.quantity.name} is undefined with posterior probability {share:.2g}, so it "
+                "has no interval. Ask for a quantity that exists at every value of the parameters."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    """Looks names up. `exponents` are the tails of `propriety`, and `new` is a new unit's Z."""
+
+    units: Units
+    coefficients: Sequence[str]
+    exponents: Array
+    diagonal: bool
+    labels: Sequence[str] | None = None
+    outcomes: Sequence[str] | None = None
+    third: Sequence[str] = ()
+    new: Array | None = None
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """The names of the hyperparameters."""
+        k, noise = self.units.k, self.units.noise
+        names = [*self.coefficients, *(["tau"] if k == 1 else [f"tau[{j}]" for j in range(k)])]
+        names += [f"rho[{i},{j}]" for i in range(k) for j in range(i + 1, k) if not self.diagonal]
+        if noise and noise.pooled:
+            names += ["sigma"] if noise.sd.shape[1] == 1 else [f"sigma[{j}]" for j in range(k)]
+        return names + [f"omega[{name}]" for name in self.third]
+
+    @property
+    def effects(self) -> list[str]:
+        """The names of every unit's θ."""
+        m, k = self.units.x.shape
+        return [f"theta[{i},{j}]" if k > 1 else f"theta[{i}]" for i in range(m) for j in range(k)]
+
+    def read(self, request: Any) -> Term | Formula:
+        """Return what a name, a text of arithmetic or a function of named scalars means."""
+        if isinstance(request, str) and isinstance(found := self._find(request.strip()), Term):
+            return found
+        terms: dict[str, Term] = {}
+
+        def substitute(match: re.Match[str]) -> str:
+            found = self._find(match[0]) or self._unknown(match[0])
+            if isinstance(found, str):
+                return f"({_TOKEN.sub(substitute, found)})"
+            plain = re.sub(
+                r"\W", lambda c: {"[": "_", "]": "", " ": ""}.get(c[0], f"_{ord(c[0])}_"), match[0]
+            )
+            terms[plain] = found
+            return plain
+
+        if callable(request):
+            for name in inspect.signature(request).parameters:
+                found = self._find(name)
+                terms[name] = found if isinstance(found, Term) else self._unknown(name)
+        elif not isinstance(request, str) or len(request) > LONGEST_TEXT:
+            raise ModelError(
+                f"A quantity is a function, or a text of up to {LONGEST_TEXT} characters such as "
+                f"'theta[0]', not {request!r:.60}."
+            )
+        else:
+            request = _TOKEN.sub(substitute, request)
+        return _formula(terms or self._unknown(request), request)
+
+    def _unknown(self, name: str) -> Any:
+        unit = "[i]" if self.units.k == 1 else "[i,j]"
+        choices = [*self.parameters, f"theta{unit}", f"shrinkage{unit}"]
+        raise ModelError(unknown_name("quantity", name, choices))
+
+    def _find(self, text: str) -> Term | str | None:
+        """Return the term of one name, or the arithmetic that it abbreviates."""
+        units, size = self.units, len(self.coefficients)
+        if text in self.coefficients:
+            place = self.coefficients.index(text)
+            bears = units.design[:, :, place].any(0) if place < units.design.shape[2] else True
+            moments = 2 * self.exponents[bears].min()
+            return Term(lambda at: at.beta[place], real, moments, Linear(np.eye(size)[place]))
+        if text.startswith("omega[") and text[6:-1] in self.third:
+            a = self.third.index(text[6:-1])
+            return Term(lambda at: np.sqrt(at.omega[a, a]), positive, 2 * self.exponents.min())
+        if not (match := _INDEXED.fullmatch(text)):
+            return None
+        name, given = match[1], match[2]
+        several = "j" * (units.k > 1)
+        axes = dict.fromkeys(("tau", "new", "I2"), several)
+        axes |= dict.fromkeys(("theta", "shrinkage"), "i" + several) | {"V": 2 * several}
+        if several and not self.diagonal:
+            axes["rho"] = "jj"
+        if noise := units.noise:
+            axes["sigma"] = "i" * (not noise.pooled) + "j" * (noise.sd.shape[1] > 1)
+        if name not in axes:
+            return None
+        items = [] if given is None else given.rsplit(",", max(len(axes[name]) - 1, 0))
+        if len(items) != len(axes[name]):
+            if given is not None and not axes[name]:
+                raise ModelError(f"{name} takes no index here. Write {name}.")
+            example = ",".join("0" * len(axes[name]))
+            raise ModelError(f"{text} needs {len(axes[name])} index(es), as in {name}[{example}].")
+        index = [self._position(*pair) for pair in zip(axes[name], items, strict=True)]
+        result: Term | str = getattr(self, f"_{name.lower()}")(*index)
+        return result
+
+    def _position(self, axis: str, item: str) -> int:
+        """Read a position, or a label, which quotes tell from a position."""
+        what, count, labels = (
+            ("unit", self.units.m, self.labels)
+            if axis == "i"
+            else ("outcome", self.units.k, self.outcomes)
+        )
+        item = item.strip()
+        if re.fullmatch(r"[0-9]{1,12}", item) and int(item) < count:
+            return int(item)
+        if (
+            labels
+            and labels.count(label := item.strip("'\"")) == 1
+            and (label != item or not item.isdigit())
+        ):
+            return labels.index(label)
+        named = f", or a label that only one has, such as '{labels[0]}' in quotes" if labels else ""
+        raise ModelError(
+            f"There is no {what} {item:.60}. Give a position from 0 to {count - 1}{named}."
+        )
+
+    def _tau(self, j: int = 0) -> Term:
+        line = ("tau", 0.0) if self.units.k == 1 else None
+        return Term(lambda at: np.sqrt(at.v[j, j]), positive, 2 * self.exponents[j], line=line)
+
+    def _v(self, i: int = 0, j: int = 0) -> Term | str:
+        if self.units.k == 1:
+            return "tau**2"
+        if i != j and self.diagonal:
+            raise ModelError(f"V is diagonal, so V[{i},{j}] is 0.")
+        moments = self.exponents[[i, j]].min()
+        return Term(lambda at: at.v[i, j], positive if i == j else real, moments)
+
+    def _rho(self, i: int, j: int) -> Term:
+        if i == j:
+            raise ModelError(f"rho[{i},{j}] is 1. Give two different outcomes.")
+        bound = 1 - 1e-16
+        return Term(
+            lambda at: (at.v[i, j] / np.sqrt(at.v[i, i] * at.v[j, j])).clip(-bound, bound),
+            between(-1, 1),
+        )
+
+    def _theta(self, i: int, j: int = 0) -> Term:
+        noise, moments = self.units.noise, 2 * self.exponents[j]
+        if self.units.seen[i, j]:
+            moments += np.inf if noise is None else noise.df.sum() if noise.pooled else noise.df[i]
+        linear = Linear(np.zeros(len(self.coefficients)), {i: np.eye(self.units.k)[j]})
+        return Term(lambda at: at.theta(i)[j], real, moments, linear)
+
+    def _new(self, j: int = 0) -> Term:
+        if self.new is None:
+            raise ModelError("A new unit depends on its covariates. Give them to predict().")
+        row = np.pad(self.new[j], (0, len(self.third)))
+        moments = 2 * self.exponents[j]
+        linear = Linear(row, fresh=np.eye(self.units.k)[j])
+        return Term(lambda at: row @ at.beta + at.fresh[j], real, moments, linear)
+
+    def _sigma(self, *index: int) -> Term:
+        units, noise = self.units, self.units.noise
+        assert noise is not None
+        i = 0 if noise.pooled else index[0]
+        j = index[-1] if noise.sd.shape[1] > 1 else int(units.seen[i].argmax())
+        sd = noise.sd[i, min(j, noise.sd.shape[1] - 1)]
+        line = ("sigma", float(np.log(sd))) if noise.pooled and units.k == 1 else None
+        df = noise.df.sum() if noise.pooled else noise.df[i]
+        moments = df + min(1.0, 2 * self.exponents.min())
+        return Term(
+            lambda at: sd * np.sqrt(at.cov(i)[j, j]) / units.se[i, j], positive, moments, line=line
+        )
+
+    def _shrinkage(self, i: int, j: int = 0) -> Term | str:
+        """The weight that θ's estimate puts on Zβ rather than on the unit's own estimate."""
+        if self.units.k > 1:
+            if not self.units.seen[i, j]:
+                raise ModelError(f"Unit {i} does not report outcome {j}, so nothing is shrunk.")
+            return Term(lambda at: 1 - at.gain(i)[j, j])
+        noise, log_se = self.units.noise, f"{np.log(self.units.se[i, 0]):.17g}"
+        if noise is not None:
+            log_se += (
+                f" + log({'sigma' if noise.pooled else f'sigma[{i}]'} / {noise.sd[i, 0]:.17g})"
+            )
+        return f"expit(2 * ({log_se} - log(tau)))"
+
+    def _i2(self, j: int = 0) -> str:
+        """The share of tau² in tau² plus the typical variance of Higgins and Thompson."""
+        se, unit = self.units.se[self.units.seen[:, j], j], self.units.typical_se[j]
+        w = (unit / se) ** 2
+        typical = (len(w) - 1) / (w.sum() - w @ w / w.sum()) if len(w) > 1 else 1.0
+        tau = "tau" if self.units.k == 1 else f"tau[{j}]"
+        return f"expit(2 * (log({tau}) - {np.log(unit) + np.log(typical) / 2:.17g}))"
+
+
+def _formula(terms: dict[str, Term], request: Any) -> Formula:
+    if isinstance(request, str) and re.search(r"\b(quantile|cdf|sf|return_level)\s*\(", request):
+        raise ModelError("For the distribution of a new unit, use predict() and its ppf or cdf.")
+    model = Model(float, {name: term.domain for name, term in terms.items()})
+    space = model.space
+    quantity = Scope(space, model, None).quantity(request)
+    program = Program([quantity.value], space.u)
+
+    @quietly
+    def evaluate(values: Sequence[Array]) -> Array:
+        return np.asarray(program(*space.unconstrain(dict(zip(terms, values, strict=True))))[0])
+
+    return Formula(list(terms.values()), space.u, quantity, evaluate)
