@@ -1,6 +1,5 @@
 """Tail probabilities and limits from the Wald statistic, r, r* and the Lugannani-Rice formula."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +11,10 @@ from objbayes.errors import ModelError, unknown_name
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly
-from objbayes.numerics.symbolic import Program
 from objbayes.priors.density import Density
 
-METHODS = ("wald", "profile", "rstar", "lugannani_rice")
+WALD = ("wald", "plain_wald")  # on the scale where the quantity is unbounded, and on its own
+METHODS = (*WALD, "profile", "rstar", "lugannani_rice")
 
 # Rounding swamps log(q / r) / r near the m.l.e., where it is interpolated through these points.
 _NEAR = 0.06  # standard errors
@@ -43,18 +42,13 @@ class Pivot:
             raise ModelError(unknown_name("method", method, METHODS))
         self.method, self.prior, self.scale = method, prior, quantity.scale
         self.profile = profile or Profile(likelihood, quantity)
-        self.failures = self.profile.best.failures
+        self.failures = self.profile.failures
         self._at = self.profile.supremum if method == "profile" else self.profile.at
 
-    @cached_property
-    def estimate(self) -> Array:
-        """The m.l.e. of the quantity."""
-        return self.scale.value(self.profile.centre)
-
-    @cached_property
-    def se(self) -> Array:
-        """Its standard error, from the observed information."""
-        return np.asarray(self.profile.se * np.exp(self.scale.log_slope(self.profile.centre)))
+    @classmethod
+    def on(cls, profile: Profile, method: str, prior: Density | None = None) -> "Pivot":
+        """Make a pivot from a profile that is at hand."""
+        return cls(profile.likelihood, profile.quantity, method, prior, profile)
 
     @cached_property
     def canonical(self) -> Canonical:
@@ -73,19 +67,13 @@ class Pivot:
     def q(self, members: Array, step: Step) -> Array:
         """Return the q that goes with r, at points of the profile."""
         if self.prior is None:
-            return self.frequentist_q(members, step)
-        profile, prior = self.profile, self.prior
-        design = profile.likelihood.design
-        log = design.memo.get(("log prior", prior), lambda: Program([prior.log], design.space.u))
-        ratio = log(*profile.best.u[members].T)[0] - log(*step.u.T)[0]
-        return np.asarray(self.score_q(members, step) * np.exp(ratio))
+            return self._frequentist_q(members, step)
+        profile, best = self.profile, self.profile.best.u[members]
+        ratio = profile.log_prior(self.prior, best) - profile.log_prior(self.prior, step.u)
+        ratio = ratio + (step.log_nuisance - profile.log_information[members]) / 2
+        return np.asarray(step.slope * np.exp(ratio))
 
-    def score_q(self, members: Array, step: Step) -> Array:
-        """Return the Bayesian q under the prior that is flat in u."""
-        ratio = step.log_nuisance - self.profile.log_information[members]
-        return np.asarray(step.slope * np.exp(ratio / 2))
-
-    def frequentist_q(self, members: Array, step: Step) -> Array:
+    def _frequentist_q(self, members: Array, step: Step) -> Array:
         """Return the standardised departure of the m.l.e., in the canonical parameter."""
         best, best_sign, constant = self._canonical_at_best
         phi, jacobian = self.canonical(members, step.u)
@@ -130,27 +118,20 @@ class Pivot:
         factor = erfcx(np.abs(r) / 2**0.5) / 2 - side * difference / (2 * np.pi) ** 0.5
         return np.asarray(-side * ndtri_exp(np.log(factor) - r * r / 2))
 
-    def _each(self, function: Callable[[Array, Array], Array], x: Array) -> Array:
-        """Apply function(members, values) to all of x, a block at a time."""
-        members, block = self.profile.likelihood.members, self.profile.block
-        flat, each = (x + 0.0 * members).ravel(), np.tile(members, len(x))
-        parts = [
-            function(each[i : i + block], flat[i : i + block]) for i in range(0, len(flat), block)
-        ]
-        return np.concatenate(parts or [flat]).reshape(len(x), len(members))
-
     @quietly
     def statistic(self, x: Array) -> Array:
         """Return the statistic at values `x` of the quantity."""
         if self.method == "wald":
-            return np.asarray((self.estimate - x) / self.se)
+            return np.asarray((self.profile.centre - self.scale.coordinate(x)) / self.profile.se)
+        if self.method == "plain_wald":
+            return np.asarray((self.profile.estimate - x) / self.profile.estimate_se)
 
         def evaluate(members: Array, v: Array) -> Array:
             step = self._at(members, v)
             z = self._statistic(members, step, self._root(members, step))
             return np.where(np.isinf(v), self.profile.centre[members] - v, z)
 
-        return self._each(evaluate, self.scale.coordinate(x))
+        return self.profile.each(evaluate, self.scale.coordinate(x))
 
     def tails(self, x: Array) -> Array:
         """Return the confidence below `x` and above it, stacked."""
@@ -158,11 +139,27 @@ class Pivot:
         return np.stack([ndtr(-z), ndtr(z)])
 
     @quietly
+    def density(self, x: Array) -> Array:
+        """Return the derivative of the confidence below `x`."""
+        profile, v = self.profile, self.scale.coordinate(x)
+        if self.method == "plain_wald":
+            z, slope = self.statistic(x), 1 / profile.estimate_se
+        else:
+            h = 1e-2 * (profile.se + 0.1 * np.abs(v - profile.centre))
+            points = self.scale.value(v + h * np.arange(-2.0, 3)[:, None, None])
+            far, near, z, *right = self.statistic(np.concatenate(points)).reshape(points.shape)
+            slope = (8 * (near - right[0]) - (far - right[1])) / (12 * h)
+            slope = np.where(np.isinf(v), 0.0, slope * np.exp(-self.scale.log_slope(v)))
+        return np.where(slope == 0, 0.0, slope * np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
+
+    @quietly
     def quantile(self, p: Array) -> Array:
         """Return the limits that have confidence `p` below them."""
         if self.method == "wald":
-            return np.asarray(self.estimate + ndtri(p) * self.se)
-        v = self._each(self._limits, -ndtri(p))
+            return self.scale.value(self.profile.centre + ndtri(p) * self.profile.se)
+        if self.method == "plain_wald":
+            return np.asarray(self.profile.estimate + ndtri(p) * self.profile.estimate_se)
+        v = self.profile.each(self._limits, -ndtri(p))
         return np.where(
             np.isinf(v), np.where(v < 0, self.scale.low, self.scale.high), self.scale.value(v)
         )

@@ -5,18 +5,20 @@ g the gradient of v, and J the negative Hessian of (log likelihood - multiplier 
 nuisance information enters every formula through the bordered determinant g' adj(J) g.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
-from objbayes.asymptotics.regularity import estimate, redescends
+from objbayes.asymptotics.regularity import estimate, not_applicable, redescends
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, Points, quietly, stack
 from objbayes.numerics.peaks import climb
 from objbayes.numerics.symbolic import Program, derivative
+from objbayes.priors.density import Density
 
 _BLOCK = 4_000_000  # elements in the largest intermediate array
 _MOST_SEARCHED = 12  # parameters, in a search without derivatives
@@ -86,6 +88,11 @@ class Profile:
         gradient = parts[:, 1 : len(design.space) + 1]
         direction = (self.best.covariance @ gradient[:, :, None])[:, :, 0]
         variance = (direction * gradient).sum(1) + 0 * self.best.value
+        self.failures = dict(self.best.failures)
+        for member in np.flatnonzero(~(variance > 0) | np.isinf(variance)):
+            cause = f"{quantity.name} is stationary or undefined at the maximum of the likelihood"
+            self.failures.setdefault(int(member), not_applicable(cause))
+            variance[member] = np.nan
         self.centre, self.se = parts[:, 0] + 0 * variance, np.sqrt(variance)
         self.tangent = direction / variance[:, None]
         # The most points to treat at once.
@@ -95,6 +102,33 @@ class Profile:
     def log_information(self) -> Array:
         """The log determinant of the observed information at the m.l.e."""
         return np.asarray(np.linalg.slogdet(self.best.information)[1])
+
+    @cached_property
+    def estimate(self) -> Array:
+        """The m.l.e. of the quantity, on its own scale."""
+        return self.quantity.scale.value(self.centre)
+
+    @cached_property
+    def estimate_se(self) -> Array:
+        """Its standard error."""
+        return np.asarray(self.se * np.exp(self.quantity.scale.log_slope(self.centre)))
+
+    def log_prior(self, prior: Density, u: Array) -> Array:
+        """Return the log density of a prior at points u of shape (L, d)."""
+        design = self.likelihood.design
+        log = design.memo.get(("log prior", prior), lambda: Program([prior.log], design.space.u))
+        return np.asarray(log(*u.T)[0])
+
+    def each(
+        self, function: Callable[[Array, Array], Array], x: Array, members: Array | None = None
+    ) -> Array:
+        """Apply function(members, values) to all of x, of shape (Q, members), a block at a time."""
+        members = self.likelihood.members if members is None else members
+        flat, each, size = (x + 0.0 * members).ravel(), np.tile(members, len(x)), self.block
+        parts = [
+            function(each[i : i + size], flat[i : i + size]) for i in range(0, len(flat), size)
+        ]
+        return np.concatenate(parts or [flat]).reshape(len(x), len(members))
 
     def root(self, members: Array, step: Step) -> Array:
         """Return the signed root r of the likelihood ratio; NaN above the supposed maximum."""

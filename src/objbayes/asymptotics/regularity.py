@@ -133,8 +133,9 @@ def _irregularity(likelihood: Likelihood, travel: Array) -> str:
     if np.abs(travel).max() > 5 or likelihood.term.term.smooth:
         i = int(np.abs(np.nan_to_num(travel)).argmax())
         end = space.domains[i].high if travel[i] > 0 else space.domains[i].low
+        limit = f"{space.names[i]} goes to {end:g}"
         return (
             "the maximum-likelihood estimate is infinite, on the boundary or not unique (the "
-            f"likelihood does not fall as {space.names[i]} goes to {end:g})"
+            f"likelihood does not fall as {limit})"
         )
     return "the model is not regular, since the likelihood has a kink or a flat top at its maximum"

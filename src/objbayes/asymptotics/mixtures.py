@@ -1,0 +1,77 @@
+"""The share of a two-component mixture's likelihood that Wasserman's prior keeps.
+
+The likelihood is a sum over allocations of the observations to components. An allocation of all of
+them to one component is removed if that component alone cannot determine the parameters.
+"""
+
+import numpy as np
+
+from objbayes.errors import NoPriorError
+from objbayes.models.form import Form
+from objbayes.models.likelihood import Likelihood
+from objbayes.numerics.arrays import Array, Points, logsumexp, quietly, scatter, stack
+from objbayes.numerics.symbolic import Expr, Program, derivative
+from objbayes.numerics.symbolic import functions as f
+from objbayes.numerics.symbolic.expression import add, ordered
+
+
+def _components(form: Form) -> tuple[Expr, Expr]:
+    """Return the logs of the two terms of the mixture, each up to a common factor."""
+    found = []
+    for node in ordered([form.logpdf]):
+        if node.op is f.logaddexp:
+            found.append((node, node.args))
+        elif node.op is f.log and node.args[0].op is add:
+            found.append((node, tuple(map(f.log, node.args[0].args))))
+    pairs = [(a, b) for _, (a, b) in found if a.depends_on(*form.z) and b.depends_on(*form.z)]
+    if len(pairs) != 1:
+        raise NoPriorError(
+            f"The wasserman prior is for a mixture of two components, and {form.model!r} is not "
+            "written as one. Write its log density as jnp.logaddexp(first, second), or use "
+            "prior='auto'."
+        )
+    return pairs[0]
+
+
+def _log_odds(form: Form) -> Program:
+    """Compute, for each component that is not enough by itself, the log odds against it."""
+    first, second = _components(form)
+    z, rest = 1.5 * scatter(len(form.z), 40), scatter(len(form.inputs), 1)[len(form.z) :]
+
+    def rank(*terms: Expr) -> int:
+        """Count the parameters that the terms' shapes determine; the weights are constants."""
+        tables = []
+        for term in terms:
+            score = Program([derivative(term, u) for u in form.u], form.inputs)
+            table = stack(score(*z, *rest), (40,))
+            tables.append(np.nan_to_num(table - table[:, :1]))
+        return int(np.linalg.matrix_rank(np.hstack(tables), tol=1e-8))
+
+    needed = rank(first, second)
+    odds = [b - a for a, b in ((first, second), (second, first)) if rank(a) < needed]
+    return Program(odds, form.inputs)
+
+
+@quietly
+def log_retained(likelihood: Likelihood, members: Array, u: Points) -> Array:
+    """Return the log of the share, of shape (K, L), at points with two axes."""
+    design = likelihood.design
+    program = design.model.memo.get("mixture", lambda: _log_odds(design.model.law.form))
+    inputs = [*likelihood.data(members), *design.model_points(u)]
+    weights = likelihood.weights[:, None, None]
+    # With S = sum(softplus(odds)), a component holds the whole sample with probability exp(-S).
+    logs = []
+    for odds in program(*inputs, *design.covariates[:, :, None, None]):
+        total = (weights * (np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds))))).sum(0)
+        log = np.log(total)
+        if (tiny := total < 1e-200).any():
+            log[tiny] = logsumexp((odds + np.log(weights))[:, tiny])
+        logs.append(log)
+    shape = np.broadcast_shapes(*map(np.shape, u), (1, len(members)))
+    if not logs:
+        return np.zeros(shape)
+    least = np.minimum(logs[0], logs[-1])
+    kept = np.where(least < -40, least, np.log(-np.expm1(-np.exp(least))))
+    if len(logs) == 2:
+        kept += np.log(-np.expm1(np.minimum(-np.exp(np.maximum(*logs)) - kept, 0)))
+    return np.broadcast_to(kept, shape)
