@@ -15,6 +15,7 @@ from objbayes.numerics.survey import Integrand, Survey, allowed_error, survey
 
 _REACH = 120.0  # in t: about 1e26 scales from the centre
 _MOST_NODES = 3000
+_STRIDES = np.array([[1.2], [2.7], [4.5]])
 
 
 @dataclass(frozen=True)
@@ -136,13 +137,18 @@ def _extensions(curves: Curves, accuracy: Accuracy, hungry: Array) -> tuple[Arra
     inside = end + 1 - 2 * side
     spacing = nodes.t[end] - nodes.t[inside]
     length = np.clip(np.abs(spacing), 0.45, 1 + np.abs(nodes.t[end]) / 8)
-    step = np.copysign(length, spacing) * np.array([[1.3], [3.0], [5.0]])
+    step = np.copysign(length, spacing) * _STRIDES
     trend = (nodes.values[1:, end] - nodes.values[1:, inside]) / spacing
     notes = nodes.values[1:, None, end] + trend[:, None] * step * (np.abs(spacing) > 0.2)
+    # Stop where the present slope says that the tail will have become negligible.
+    before = height[side, line] + (step - step[0]) / spacing * (
+        height[side, line] - curves.height[inside]
+    )
+    keep = ~(before < -accuracy.depth) | (_STRIDES == _STRIDES[0])
     return (
-        np.tile(nodes.line[end], 3),
-        (nodes.t[end] + step).ravel(),
-        notes.reshape(len(notes), step.size),
+        np.broadcast_to(nodes.line[end], step.shape)[keep],
+        (nodes.t[end] + step)[keep],
+        notes[:, keep],
     )
 
 

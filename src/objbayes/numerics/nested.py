@@ -8,7 +8,7 @@ from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves, Nodes, stretch
 from objbayes.numerics.lines import Accuracy, refine, visit
 from objbayes.numerics.peaks import Batched, Peak
-from objbayes.numerics.survey import COARSE, FINE, MEDIUM, Survey, allowed_error, survey
+from objbayes.numerics.survey import COARSE, FINE, MEDIUM, SHORT, Survey, allowed_error, survey
 
 _BUDGET = 2.5e6  # evaluations for each member, with up to three coordinates
 _MOST_LINES = 4096  # at once, which bounds the memory
@@ -79,14 +79,16 @@ class Nested:
         centre = self.peak.x[:, 0]
         level = _Level(self, slopes, lines, np.empty((0, count)), self.peak.x.T, allowance, sd[0])
         exact = np.full(count, -np.inf)
-        grid = COARSE if self.accuracy.tolerance > 2e-5 else MEDIUM
+        # Where nodes are costly, the tails are followed only as far as they prove to go.
+        grid = SHORT if d > 2 else COARSE if self.accuracy.tolerance > 2e-5 else MEDIUM
         found = survey(level, centre, sd[0], notes[: 2 * d - 1 if d > 1 else 0], exact, grid=grid)
         nodes = level.visit_modes(found, lines)
         if far:
             nodes = visit(
                 level, found, nodes, found.centre + found.scale * np.concatenate([-_FAR, _FAR])
             )
-        return refine(level, found, nodes, exact, self.accuracy)
+        accuracy = replace(self.accuracy, depth=17.0) if d > 2 else self.accuracy
+        return refine(level, found, nodes, exact, accuracy)
 
 
 @dataclass(frozen=True)
@@ -143,8 +145,8 @@ class _Level:
         empty = log_mass == -np.inf
         allowed = allowed_error(log_mass, self.allowance, accuracy.tolerance)
         lines = np.flatnonzero((~(error <= allowed) & ~empty) | (whole.others is not None))
-        if lines.size and whole.smooth and whole.others is None and not len(notes):
-            finer = FINE.sum(self, lines, *found.matched(lines), notes[:, lines], smooth=True)
+        if lines.size and whole.others is None and not len(notes):
+            finer = FINE.sum(self, lines, *found.matched(lines), notes[:, lines], whole.smooth)
             good = finer.error <= allowed[lines]
             log_mass[lines[good]], error[lines[good]] = finer.log_mass[good], finer.error[good]
             lines = lines[~good]

@@ -68,7 +68,9 @@ class Empirical:
         """Return Pr(X <= x) and Pr(X > x), stacked."""
         t, passed = self._t(x), self.atoms <= x[..., None]
         below = np.interp(t, self.t, self.below) + passed @ self.masses
-        return np.array([below, np.interp(t, self.t, self.above) + ~passed @ self.masses]).clip(0, 1)
+        return np.array([below, np.interp(t, self.t, self.above) + ~passed @ self.masses]).clip(
+            0, 1
+        )
 
     @quietly
     def logpdf(self, x: Array) -> Array:
@@ -82,7 +84,9 @@ class Empirical:
         """Invert the cdf."""
         after = self.tails(self.atoms)[0]
         rest = p - (after < p[..., None]) @ self.masses
-        x = self.scale.value(self.centre + self.width * stretch(np.interp(rest, self.below, self.t)))
+        x = self.scale.value(
+            self.centre + self.width * stretch(np.interp(rest, self.below, self.t))
+        )
         for atom, mass, top in zip(self.atoms, self.masses, after, strict=True):
             x = np.where((p > top - mass - 1e-12) & (p <= top + 1e-12), atom, x)
         return np.where(p <= 0, self.scale.low, np.where(p >= 1, self.scale.high, x))
@@ -96,7 +100,9 @@ class Empirical:
         if np.isinf(ends).any():
             return float((ends[np.isinf(ends)] ** order).sum())
         x = self.scale.value(self.v)
-        terms = np.where(np.isfinite(x) & (self.weights > 0), self.weights * (x - about) ** order, 0)
+        terms = np.where(
+            np.isfinite(x) & (self.weights > 0), self.weights * (x - about) ** order, 0
+        )
         if self.moments is None and np.isinf(self.scale.high - self.scale.low):
             sizes = np.abs(terms)
             spread = replicate_error(sizes.sum(0), self.weights.sum(0)) / sizes.sum()
@@ -159,7 +165,9 @@ def _atoms(ranked: Array, shares: Array, chains: Array | None) -> Array:
     """Return the values that several points share. A chain may repeat a value by standing still."""
     starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
     counts, masses = np.diff(starts, append=len(ranked)), np.add.reduceat(shares, starts)
-    likely = ((counts > 20) | np.isinf(ranked[starts])) & (masses > _ATOM) & ~np.isnan(ranked[starts])
+    likely = (
+        ((counts > 20) | np.isinf(ranked[starts])) & (masses > _ATOM) & ~np.isnan(ranked[starts])
+    )
     places = ranked[starts[likely][np.argsort(-masses[likely])[:64]]]
     if chains is not None:
         places = places[[np.isinf(x) or (chains == x).any(0).sum() > 1 for x in places]]

@@ -9,6 +9,7 @@ from objbayes.posterior.target import Target
 from objbayes.posterior.walls import climb_inside, has_walls
 
 _STARTS = 5
+_BETWEEN = np.array([0.15, 0.3, 0.5, 0.7, 0.85])[:, None, None]
 
 
 def first_modes(target: Target) -> tuple[Peak, Peak | None]:
@@ -42,18 +43,25 @@ def climb_from(target: Target, members: Array, w: Array, basis: Array) -> tuple[
         # A mode is preferred to a point on a slope that rises for ever, unless it is far lower.
         merit = (found.value - 30 * ~found.converged)[index]
         ranked = found[np.take_along_axis(index, np.argsort(-merit, axis=0, kind="stable"), axis=0)]
-        found, others = ranked[0], _distinct(ranked)
+        found, others = ranked[0], _distinct(target, members, ranked)
     u = stack(target.chart.to_u(*found.x.T), (count,))
     target.settle(members, u, found.value)
     return found, others
 
 
-def _distinct(ranked: Peak) -> Peak | None:
+def _distinct(target: Target, members: Array, ranked: Peak) -> Peak | None:
     """Keep the modes that matter and differ, blanking the rest; None if no member has two."""
     sd = np.linalg.norm(ranked.basis, axis=-1)
     apart = (np.abs(ranked.x[:, None] - ranked.x) > 2 * np.maximum(sd[:, None], sd)).any(-1)
     earlier = np.tri(len(sd), k=-1, dtype=bool)[:, :, None]
     keep = (apart | ~earlier).all(1) & ranked.converged & (ranked.value > ranked.value[0] - 30)
+    if keep[1:].any():
+        # A search that stalled on a slope has no valley between it and the highest mode.
+        u = stack(target.chart.to_u(*ranked.x.transpose(2, 0, 1)), keep.shape)
+        between = u[:, None] + _BETWEEN * (u[:, None, :1] - u[:, None])
+        w = target.chart.to_w(*between.reshape(len(u), -1, len(members)))
+        lowest = np.fmin.reduce(target(members, w).reshape(between.shape[1:]), axis=0)
+        keep &= lowest < ranked.value - 0.1
     if not keep[1:].any():
         return None
     keep[0] = keep[1:].any(0)
