@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, compress, product
 
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
@@ -72,7 +72,8 @@ def matching_prior(design: Design, quantity: Quantity, second_order: bool = True
 class _Equation:
     """T1 = 0, or T1 = T2 = 0, as linear equations in the gradient of a term g of the log prior.
 
-    It seeks g = f(t) + k'u for a single variable t, with k = 0 if that can be.
+    It seeks g = f(t) + k'u for a single variable t, with k = 0 if that can be. Only log scales
+    have a k, and t is no location: a factor like exp(k mu) leaves most posteriors improper.
     """
 
     design: Design
@@ -100,6 +101,12 @@ class _Equation:
                 return found
         return None
 
+    def _moved(self, dilation: bool) -> Array:
+        """Say which coordinates of u are log scales of the observations, or else locations."""
+        generators = self.design.model.law.symmetry.generators
+        pivots = [g.pivot for g in generators if g.dilates == dilation]
+        return np.asarray(self.design.loadings[:, pivots].any((0, 1)))
+
     def _variables(self) -> Iterator[Chart]:
         """Yield a chart for each t to try: a coordinate, the quantity, or a ratio of scales."""
         space = self.design.space
@@ -108,7 +115,8 @@ class _Equation:
             Quantity.of("t", t, space)
             for t in (*space.u, *(a - b for a, b in combinations(logs, 2)))
         ]
-        for t in (*plain[: len(space)], self.quantity, *plain[len(space) :]):
+        coordinates = compress(plain, ~self._moved(dilation=False))
+        for t in (*coordinates, self.quantity, *plain[len(space) :]):
             yield from self.design.charts(t)[:1]
 
     def _points(self, chart: Chart, t: Array) -> Array:
@@ -120,7 +128,8 @@ class _Equation:
     ) -> tuple[Array, Array, float]:
         """Return the coefficients of f' in `basis`, k, and the largest term that is left."""
         along = (fields * stack(chart.gradient(*u), u[0].shape)).sum(1)
-        matrix = np.concatenate([along[..., None] * basis, fields.mT[..., : len(u) * linear]], -1)
+        scales = linear * self._moved(dilation=True)
+        matrix = np.concatenate([along[..., None] * basis, fields.mT * scales], -1)
         size = np.maximum(np.abs(matrix).max(-1), np.abs(terms)).clip(1e-3)
         matrix, wanted = np.concatenate(matrix / size[..., None]), -np.concatenate(terms / size)
         solution = np.linalg.lstsq(matrix, wanted, rcond=1e-7)[0]
@@ -165,7 +174,9 @@ class _Equation:
         )
         if left > _ZERO:
             return None
-        f = _operation(_straight_ends(BSpline(knots, slope, _DEGREE)).antiderivative())
+        integral = _straight_ends(BSpline(knots, slope, _DEGREE)).antiderivative()
+        integral.c[-1] -= integral(t[np.abs(t).argmin()])
+        f = _operation(integral)
         powers = np.where(np.abs(k) < 1e-5, 0.0, k).tolist()
         return sum(
             (power * x for power, x in zip(powers, space.u, strict=False)), f(chart.quantity.v)
