@@ -101,7 +101,9 @@ def _sample_design(model: Model | str, n: int) -> Design:
 @quietly
 def _summed(law: Law, measure: Measure, n: int) -> Information | None:
     """Sum over the outcomes, with a double-exponential rule in the prior's probabilities."""
-    t = np.linspace(-2.7, 2.7, 2 * int(60 + 8 * n**0.5) + 1)
+    domain = law.form.domains[0]
+    reach = min(n * min(domain.high - domain.low, 1000), 4000)  # about how many outcomes there are
+    t = np.linspace(-2.7, 2.7, 2 * int(60 + 24 * reach**0.5) + 1)
     p = 1 / (1 + np.exp(-np.pi * np.sinh(t)))
     weights = p * (1 - p) * np.cosh(t)
     try:
@@ -113,7 +115,8 @@ def _summed(law: Law, measure: Measure, n: int) -> Information | None:
     fine, coarse = (
         mutual_information(found[0][:, ::k], weights[::k] / weights[::k].sum()) for k in (1, 2)
     )
-    return Information(fine, abs(fine - coarse) + 5e-6, "summation")
+    error = abs(fine - coarse) + 5e-6
+    return Information(fine, error, "summation") if error < 1e-3 else None
 
 
 @quietly

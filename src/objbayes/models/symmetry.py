@@ -84,6 +84,9 @@ def find_symmetry(form: Form) -> Symmetry:
     points = scatter(len(form.inputs), 40 * d + 60)
     points[:k] *= 2.5
     points[k + d :] += 1.5
+    if form.atoms:
+        places = stack(Program(form.atoms, form.inputs)(*points), points[0].shape)
+        points[0] = places[np.arange(places.shape[1]) % len(places), np.arange(places.shape[1])]
     points = points[:, np.isfinite(_log_density(form, points))]
     found = Symmetry(form, [])
     if form.discrete or points.shape[1] < 4 * d + 4:
@@ -113,7 +116,7 @@ def find_symmetry(form: Form) -> Symmetry:
 
 def _landmarks(form: Form) -> list[Expr]:
     """Return the values of z that must move with the rest: the support's bounds or points."""
-    return list(form.bounds or getattr(form, "atoms", None) or ())
+    return list(form.bounds or form.atoms or ())
 
 
 def _log_density(form: Form, points: Array) -> Array:
@@ -130,7 +133,9 @@ def _regress(
     """Solve for the motion of u that offsets the motion of z, in the density and in its bounds."""
     k, d = len(form.z), len(form.u)
     u = points[k : k + d]
-    gradient, change = slopes[k:], -(points[item] * slopes[item] + 1 if dilates else slopes[item])
+    volume = 0 if form.atoms else 1  # a probability, unlike a density, ignores the scale
+    gradient = slopes[k:]
+    change = -(points[item] * slopes[item] + volume if dilates else slopes[item])
     for bound in _landmarks(form):
         values = stack(
             Program([bound, *(derivative(bound, x) for x in form.u)], form.inputs)(*points),
@@ -165,5 +170,6 @@ def _holds(symmetry: Symmetry, points: Array) -> bool:
         expected = Program(landmarks, form.inputs)(*standard)
         if not np.allclose(stack(mapped, points[0].shape), stack(expected, points[0].shape)):
             return False
-    before, after = _log_density(form, points), form.density(*standard)[0] - log_scale
+    before = _log_density(form, points)
+    after = form.density(*standard)[0] - (0 if form.atoms else log_scale)
     return bool(np.allclose(before, after, rtol=1e-9, atol=1e-9))

@@ -76,7 +76,7 @@ def _support_room(likelihood: Likelihood, members: Array, u: Array) -> list[Arra
     low, high = design.model.law.form.limits(*points, *design.covariates[:, :, None, None])
     z = likelihood.data(members)[0]
     least, most = z, z
-    if (limits := getattr(likelihood, "limits", None)) is not None:
+    if (limits := likelihood.limits) is not None:
         # A censored value is only a limit, which may lie outside the support.
         exact = limits.kind[:, None, members if z.shape[2] > 1 else slice(None)] == 0
         least, most = np.where(exact, z, np.inf), np.where(exact, z, -np.inf)

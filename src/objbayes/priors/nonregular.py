@@ -48,7 +48,7 @@ def require_regular(design: Design, rule: str) -> None:
 @quietly
 def _is_regular(law: Law) -> bool:
     form = law.form
-    if getattr(form, "atoms", None):
+    if form.atoms:
         return False
     if form.model.information is not None or not (form.moving or _has_seam(form)):
         return True
@@ -95,7 +95,9 @@ def nonregular_prior(design: Design, quantity: Quantity) -> Density:
 def _require_edges(design: Design) -> None:
     """Refuse the kinds of irregularity for which the limit is not known."""
     law = design.model.law
-    if not law.form.moving or law.form.bounds is None or law.form.discrete:
+    if law.form.atoms:
+        cause = "its points move, but not by a shift or a change of scale"
+    elif not law.form.moving or law.form.bounds is None or law.form.discrete:
         cause = "it jumps at a place that is not a declared end of a continuous support"
     elif not design.identical:
         cause = "the ends of its support differ between rows"
