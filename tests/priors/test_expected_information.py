@@ -77,7 +77,10 @@ def test_a_short_range_of_normal_means_gets_its_ends(n, half):
         (lambda: ob.most_informative_prior(NORMAL), "within="),
         (lambda: ob.most_informative_prior("normal", within=(0, 1)), "Fix all but one"),
         (lambda: ob.most_informative_prior(NORMAL, within=(0, 1e3)), "within="),
-        (lambda: ob.most_informative_prior(ob.family("cauchy", sigma=1), n=3, within=(0, 5)), "family"),
+        (
+            lambda: ob.most_informative_prior(ob.family("cauchy", sigma=1), n=3, within=(0, 5)),
+            "family",
+        ),
     ],
 )
 def test_refusals(call, words):

@@ -115,7 +115,9 @@ def test_a_near_miss_is_not_shown(function):
 
 
 def test_a_fit_prints_without_sympy():
-    code = "import sys, objbayes as ob; str(ob.fit('gamma', [1, 2, 4])); exit('sympy' in sys.modules)"
+    code = (
+        "import sys, objbayes as ob; str(ob.fit('gamma', [1, 2, 4])); exit('sympy' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -135,7 +137,13 @@ def test_the_command():
 
 @pytest.mark.parametrize(
     "arguments",
-    [[], ["weibul"], ["uniform", "--rule", "jeffreys"], ["normal", "--at", "mu=1"], ["normal", "--of", "nu"]],
+    [
+        [],
+        ["weibul"],
+        ["uniform", "--rule", "jeffreys"],
+        ["normal", "--at", "mu=1"],
+        ["normal", "--of", "nu"],
+    ],
 )
 def test_a_mistake_gets_one_message(arguments):
     result = run(*arguments)

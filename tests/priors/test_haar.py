@@ -37,7 +37,9 @@ def test_location_and_scale(family):
 
 
 def test_the_group_is_found_in_any_parameters():
-    precision = ob.Model(lambda y, m, t: norm.logpdf(y, m, t**-0.5), {"m": ob.real, "t": ob.positive})
+    precision = ob.Model(
+        lambda y, m, t: norm.logpdf(y, m, t**-0.5), {"m": ob.real, "t": ob.positive}
+    )
     assert_proportional(ob.prior(precision, "right_haar").logpdf(m=B, t=A), -np.log(A))
     assert_proportional(ob.prior(precision, "left_haar").logpdf(m=B, t=A), -0.5 * np.log(A))
     hazard = ob.Model(
@@ -55,7 +57,10 @@ def test_the_triangular_group_of_a_bivariate_normal():
         return norm.logpdf(y[0], 0, s1) + second
 
     domains = {"s1": ob.positive, "s2": ob.positive, "rho": ob.between(-1, 1)}
-    prior, rho = ob.prior(ob.Model(logpdf, domains, [ob.real] * 2), "right_haar"), np.tanh(A - 1) / 1.1
+    prior, rho = (
+        ob.prior(ob.Model(logpdf, domains, [ob.real] * 2), "right_haar"),
+        np.tanh(A - 1) / 1.1,
+    )
     assert_proportional(prior.logpdf(s1=A, s2=B, rho=rho), -np.log(A * A * (1 - rho**2)))
 
 
@@ -71,7 +76,9 @@ def test_regression_gives_the_classical_interval():
 def test_regression_written_by_hand():
     def model(mean):
         domains = {"a": ob.real, "b": ob.real, "s": ob.positive}
-        return ob.Model(lambda y, a, b, s, x: norm.logpdf(y, mean(a, b, x), s), domains, covariates=["x"])
+        return ob.Model(
+            lambda y, a, b, s, x: norm.logpdf(y, mean(a, b, x), s), domains, covariates=["x"]
+        )
 
     linear = ob.prior(model(lambda a, b, x: a + b * x), "left_haar", design=ob.design(x=X))
     assert_proportional(linear.logpdf(a=B, b=B, s=A), -3 * np.log(A))

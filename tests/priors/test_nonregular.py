@@ -7,6 +7,7 @@ from jax.scipy import stats as jax_stats
 from scipy import integrate, special, stats
 
 import objbayes as ob
+from objbayes.priors.jumps import between_ends, log_prior_of_jumps
 
 THETA = np.array([0.05, 0.4, 1.3, 6.0, 90.0])
 UNIFORMS = [
@@ -43,7 +44,9 @@ def test_example_17_the_posterior_is_pareto(model, n):
     theta = ob.fit(model, y)["theta"]
     assert theta.prior.rule == "reference"
     assert_cdf(theta, stats.pareto(n, scale=y.max()).cdf)
-    np.testing.assert_allclose(theta.interval(kind="hpd"), y.max() * 0.05 ** (-np.arange(2) / n), 1e-4)
+    np.testing.assert_allclose(
+        theta.interval(kind="hpd"), y.max() * 0.05 ** (-np.arange(2) / n), 1e-4
+    )
 
 
 def test_two_ends_that_move_together():
@@ -77,7 +80,9 @@ def test_proposition_1_by_simulation_for_a_sloping_density():
 def test_an_edge_at_which_the_density_vanishes():
     # Near t the density is sqrt(y - t) / (1 + t) ** 1.5, times a constant.
     model = ob.Model(
-        lambda y, t: jax_stats.gamma.logpdf(y, 1.5, t, 1 + t), {"t": ob.positive}, lambda t: (t, np.inf)
+        lambda y, t: jax_stats.gamma.logpdf(y, 1.5, t, 1 + t),
+        {"t": ob.positive},
+        lambda t: (t, np.inf),
     )
     assert_proportional(ob.prior(model).logpdf(t=THETA), -np.log1p(THETA))
 
@@ -90,7 +95,9 @@ def test_an_unknown_truncation_point_has_the_hazard_as_its_prior():
         lambda cut: (cut, np.inf),
     )
     cut = np.array([-3.0, -0.5, 0.7, 4.0])
-    assert_proportional(ob.prior(model).logpdf(cut=cut), stats.norm.logpdf(cut) - stats.norm.logsf(cut))
+    assert_proportional(
+        ob.prior(model).logpdf(cut=cut), stats.norm.logpdf(cut) - stats.norm.logsf(cut)
+    )
 
 
 @pytest.mark.parametrize("of", ["mu", "sigma", "mean", "quantile(0.1)"])
@@ -140,12 +147,36 @@ def test_triangular():
     assert_cdf(ob.fit("triangular", y)["mode"], lambda x: np.array([*map(mass, x)]) / mass(1.0))
 
 
+def test_the_equation_for_jumps_agrees_with_the_closed_form_for_ends():
+    rates = np.array([[1.0, 0.0], [1.0, -1.0], [0.3, -2.0], [4.0, 1.0], [-5.0, 4.9]])
+    solved = log_prior_of_jumps(rates.clip(0), (-rates).clip(0))
+    np.testing.assert_allclose(solved, np.log(between_ends(rates)), atol=1e-6)
+
+
+def test_a_jump_inside_the_support_against_simulation():
+    """The hazard is 1 until t and 1 + 4t after it, so the ratio of the heights varies."""
+
+    def logpdf(y, t):
+        return jnp.where(y < t, -y, jnp.log1p(4 * t) - t - (1 + 4 * t) * (y - t))
+
+    prior = ob.prior(ob.Model(logpdf, {"t": ob.positive}, ob.positive))
+    t, count = np.array([0.5, 1.0, 6.0]), 20_000
+    waits = np.random.default_rng().exponential(size=(2, 150, count, 1))
+    heights, total = np.exp(-t) * np.array([1 + 4 * t, t**0]), 0
+    for (met, left), wait in zip((heights, heights[::-1]), waits, strict=True):
+        rise = (met - left) * wait / met  # of the log likelihood, between two observations
+        start = np.cumsum(rise + np.log(left / met), axis=0) - rise - np.log(left / met)
+        total += (np.exp(start) * np.expm1(rise)).sum(0) / (met - left)
+    gaps = np.diff(np.log(total) + prior.logpdf(t=t))
+    assert (np.abs(gaps.mean(0)) < 5.5 * gaps.std(0) / count**0.5).all()
+
+
 def test_an_unknown_limit_is_refused():
-    def logpdf(y, t):  # a jump inside the support
-        return jnp.where(y < t, jnp.log(2.0), 0.0) - jnp.log1p(t)
+    def logpdf(y, t, height):
+        return jnp.where(y < t, jnp.log1p(height), 0.0) - jnp.log1p(height * t)
 
     with pytest.raises(ob.NoPriorError, match="jumps"):
-        ob.prior(ob.Model(logpdf, {"t": ob.unit}, ob.unit))
+        ob.prior(ob.Model(logpdf, {"t": ob.unit, "height": ob.positive}, ob.unit))
 
 
 def test_example_2_conditions_on_the_evidence():

@@ -72,7 +72,12 @@ def test_example_5_the_objective_prior():
 
 @pytest.mark.parametrize(
     ("m", "expected"),
-    [(2, (False, None, None)), (3, (True, False, False)), (5, (True, True, False)), (7, (True,) * 3)],
+    [
+        (2, (False, None, None)),
+        (3, (True, False, False)),
+        (5, (True, True, False)),
+        (7, (True,) * 3),
+    ],
 )
 def test_the_report_follows_the_tail(m, expected):
     fit = ob.fit(COMPONENTS, np.arange(m), prior=lambda tau2: -0.5 * jnp.log(tau2))

@@ -4,7 +4,7 @@ import numpy as np
 
 from objbayes.models.form import Form
 from objbayes.models.rules import Rule, continuous_rule
-from objbayes.numerics.arrays import Array, scatter, stack
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.roots import solve_monotone
 from objbayes.numerics.symbolic import Expr, Program, derivative
 from objbayes.numerics.symbolic import functions as f
@@ -54,3 +54,25 @@ def split_rule(form: Form, density: Program, given: Array, low: Array, high: Arr
     parts = continuous_rule(density, np.tile(given, len(starts)), starts.ravel(), ends.ravel())
     log_weight = np.where(empty.ravel(), -np.inf, parts.log_weight)
     return Rule(parts.z.reshape(1, -1, len(low)), log_weight.reshape(-1, len(low)))
+
+
+@quietly
+def interior_jumps(form: Form, given: Array) -> tuple[Array, Array, Array]:
+    """Return each jump's velocity in u (d, kinks, P), and the density below and above it.
+
+    A seam at which the density is continuous, or that is not inside the support, has no velocity.
+    """
+    found, shape = kinks(form), given[0].shape
+    places = stack([solve_monotone(kink, 0.0, 0.0, *given) for kink in found], shape)
+    low, high = form.limits(*given)
+    step = 1e-10 * (1 + np.abs(places))
+    sides = stack(form.density(np.array([places - step, places + step]), *given))[0]
+    below, above = np.exp(np.broadcast_to(sides, (2, *places.shape)))
+    jumps = (places - step > low) & (places + step < high)
+    jumps &= np.abs(below - above) > 1e-5 * (below + above)
+    velocity = np.zeros((len(form.u), *places.shape))
+    for k, g in enumerate(switches(form) if found else ()):
+        slopes = [-derivative(g, u) / derivative(g, form.z[0]) for u in form.u]
+        velocity[:, k] = stack(Program(slopes, form.inputs)(places[k], *given), shape)
+        jumps[k] &= ~(np.abs(places[:k] - places[k]) < step[k]).any(0)  # counted once
+    return np.where(jumps, velocity, 0.0), np.where(jumps, below, 0.0), np.where(jumps, above, 0.0)

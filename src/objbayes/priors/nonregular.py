@@ -17,6 +17,7 @@ from objbayes.models.design import Design
 from objbayes.models.edges import Edges
 from objbayes.models.form import Form
 from objbayes.models.groups import affine_group
+from objbayes.models.kinks import interior_jumps
 from objbayes.models.law import Law
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
@@ -24,10 +25,11 @@ from objbayes.numerics.separable import NO_INTERACTION, Costly, interaction, ter
 from objbayes.numerics.symbolic import Expr, constant, derivative
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import less, less_equal, sign
-from objbayes.numerics.symbolic.special import scipy_function
 from objbayes.priors.density import Density
+from objbayes.priors.jumps import between_ends, log_prior_of_jumps
 
-_ERROR = 1e-6
+_ERROR, _JUMP_ERROR = 1e-6, 1e-5
+_FAR = 25.0  # in u
 _NOTE = "The model is not regular, so this is the limit of Proposition 0.1, not Fisher information."
 
 
@@ -52,11 +54,20 @@ def _is_regular(law: Law) -> bool:
         return False
     if form.model.information is not None or not (form.moving or _has_seam(form)):
         return True
+    if _jumps_inside(form):
+        return False
     if form.moving and not form.discrete:
         return not np.isfinite(_edges(law).powers).any()
-    # A jump that the support does not declare gives the score a mean, or leaves it no variance.
-    given = np.vstack([0.7 * scatter(len(form.u), 3), 1.5 + scatter(len(form.c), 3)])
-    return bool((law.information_root(given)[1] < 1e-2).any())
+    # Any other jump gives the score a mean, or leaves it no variance.
+    return bool((law.information_root(_trials(form))[1] < 1e-2).any())
+
+
+def _trials(form: Form) -> Array:
+    return np.vstack([0.7 * scatter(len(form.u), 3), 1.5 + scatter(len(form.c), 3)])
+
+
+def _jumps_inside(form: Form) -> bool:
+    return not form.is_vector and bool(interior_jumps(form, _trials(form))[0].any())
 
 
 def _has_seam(form: Form) -> bool:
@@ -82,6 +93,10 @@ def nonregular_prior(design: Design, quantity: Quantity) -> Density:
     if (linear or len(design.space) == 1) and affine_group(design) is not None:
         # Every step is a pure location or scale problem, for which the limit is known exactly.
         return Density("reference", constant(0), notes=(_NOTE,))
+    law = design.model.law
+    if design.identical and len(design.space) == 1 and _jumps_inside(law.form):
+        if not law.form.moving or set(_edges(law).powers.tolist()) <= {0, np.inf}:
+            return _jumping_prior(design)
     _require_edges(design)
     for chart in design.charts(quantity):
         if chart.complete and (log := _factorised(design, chart)) is not None:
@@ -92,13 +107,33 @@ def nonregular_prior(design: Design, quantity: Quantity) -> Density:
     )
 
 
+def _jumping_prior(design: Design) -> Density:
+    law = design.model.law
+
+    @quietly
+    def log_prior(u: Array) -> Array:
+        (velocity,), below, above = interior_jumps(law.form, u)
+        ahead, behind = np.abs(velocity) * np.where(velocity > 0, [above, below], [below, above])
+        if law.form.moving and _edges(law).powers.min() == 0:
+            ends = _edges(law).rates(u)[:, :, 0].T
+            ahead, behind = np.vstack([ahead, ends.clip(0)]), np.vstack([behind, (-ends).clip(0)])
+        return np.where(np.abs(u[0]) < _FAR / 2, log_prior_of_jumps(ahead.T, behind.T), np.nan)
+
+    log = term(log_prior, np.array([0.2]), [0], design.space.u)
+    if log.value is not None and np.isnan(log.value):
+        raise _unknown(design, "its jump is too slight to be resolved")
+    return Density("reference", log, error=_JUMP_ERROR, notes=(_NOTE,))
+
+
 def _require_edges(design: Design) -> None:
     """Refuse the kinds of irregularity for which the limit is not known."""
     law = design.model.law
     if law.form.atoms:
         cause = "its points move, but not by a shift or a change of scale"
-    elif not law.form.moving or law.form.bounds is None or law.form.discrete:
-        cause = "it jumps at a place that is not a declared end of a continuous support"
+    elif law.form.discrete:
+        cause = "the range of its counts moves"
+    elif not law.form.moving or _jumps_inside(law.form):
+        cause = "it jumps inside its support, which is solved only for one parameter and sample"
     elif not design.identical:
         cause = "the ends of its support differ between rows"
     elif np.isnan(powers := _edges(law).powers).any():
@@ -149,7 +184,7 @@ def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
     for j in reversed(range(d)):
         size = np.linalg.norm(ends[:, :, j], axis=1)
         pinned = (size > 1e-9 * sizes[:, j]) | (d == 1)
-        precision = _between_jumps(ends[:, :, j]) if edges.powers.min() == 0 else size
+        precision = between_ends(ends[:, :, j]) if edges.powers.min() == 0 else size
         out[j] = np.log(np.where(pinned, precision, np.linalg.norm(scores[:, :, j], axis=1)))
         # Earlier coordinates are accompanied by the change in this one that best hides them.
         share = np.where(pinned[:, None], _regression(ends, j), _regression(scores, j))[:, None]
@@ -158,7 +193,7 @@ def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
     # Far out, an end is known to too few digits for the density to be followed up to it.
     standard = law.standardised(u)[0]
     low, high = law.bounds(standard)
-    resolved = ~(high - low < 1e-7 * np.abs(low)) & (np.abs(u) < 25).all(0)
+    resolved = ~(high - low < 1e-7 * np.abs(low)) & (np.abs(u) < _FAR).all(0)
     if d > 1:
         resolved &= np.abs(logsumexp(law.rule(standard).log_weight)) < 1e-8
     return np.where(resolved, out, np.nan)
@@ -167,12 +202,3 @@ def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
 def _regression(columns: Array, j: int) -> Array:
     products = (columns * columns[:, :, j, None]).sum(1)
     return np.asarray(products / products[:, j, None])
-
-
-def _between_jumps(rates: Array) -> Array:
-    """Return the limit of Proposition 0.1 for jumps that move inwards at `rates` (P, 2)."""
-    inward, outward = np.maximum(rates, 0).sum(1), np.maximum(-rates, 0).sum(1)
-    slope = np.maximum(np.abs(inward - outward), 1e-14 * inward)
-    return np.asarray(
-        slope * np.exp(scipy_function("psi")(1 + np.minimum(inward, outward) / slope))
-    )
