@@ -10,10 +10,11 @@ import numpy as np
 
 from objbayes.api import rules
 from objbayes.api.marginal import check_level
+from objbayes.api.methods import first_prior
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.calibration.expansion import STEP, Expansion
-from objbayes.errors import AccuracyError, ModelError, NoPriorError, unknown_name
+from objbayes.errors import AccuracyError, ModelError, unknown_name
 from objbayes.models.design import Design
 from objbayes.models.model import Model
 from objbayes.models.quantities import Quantity
@@ -182,12 +183,7 @@ def _derived(design: Design, rule: str, quantity: Quantity) -> Density:
             f"The {rule} prior depends on the data, so the expansion does not apply to it. "
             "Measure its coverage with ob.coverage."
         )
-    if rule != "auto":
-        return rules.derive(design, rule, quantity)
-    for option in rules.automatic(design, quantity):
-        if isinstance(option, Density):
-            return option
-    raise NoPriorError(f"No rule gives a prior for {quantity.name}. Pass one of your own.")
+    return first_prior(design, quantity) if rule == "auto" else rules.derive(design, rule, quantity)
 
 
 @quietly

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -11,26 +11,28 @@ import numpy as np
 
 from objbayes.api import rules
 from objbayes.api.prior import Prior, explicit_density
+from objbayes.asymptotics.data_priors import batch_form
+from objbayes.asymptotics.methods import BAYESIAN, FREQUENTIST
 from objbayes.calibration.credible import Posteriors, one_by_one, posteriors
 from objbayes.calibration.experiment import Method, Trial
+from objbayes.calibration.frequentist import asymptotic_limits
 from objbayes.calibration.samples import Samples, tail_probabilities
 from objbayes.calibration.tally import Limits
 from objbayes.calibration.user_functions import interval_limits
-from objbayes.errors import ModelError, unknown_name
+from objbayes.errors import ModelError, NoPriorError, unknown_name
+from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
+from objbayes.priors.density import Density
 
 # Each is imported when it is first used, and takes (name, trial, level, rng). Every rule of
 # api.rules is a method too.
 METHODS = {
     "auto": "api.methods:credible_limits",
     "calibrated": "api.calibrated:calibrated_limits",
-    "wald": "calibration.frequentist:wald_limits",
-    "plain_wald": "calibration.frequentist:pivot_limits",
-    "profile": "calibration.frequentist:pivot_limits",
-    "rstar": "calibration.frequentist:pivot_limits",
-    "lugannani_rice": "calibration.frequentist:pivot_limits",
+    **dict.fromkeys(FREQUENTIST, "calibration.frequentist:asymptotic_limits"),
+    **dict.fromkeys(BAYESIAN, "api.methods:approximate_limits"),
     "bootstrap": "calibration.frequentist:bootstrap_limits",
 }
 SIMULATING = ("calibrated", "bootstrap")  # their answers are random, so no enumeration is exact
@@ -41,10 +43,12 @@ def solve(prior: Any, quantity: Quantity, likelihood: Likelihood) -> Posteriors:
     design = likelihood.design
     if (density := explicit_density(design, prior)) is not None:
         return posteriors(likelihood, quantity, [density])
-    if prior == "auto":
+    if prior == "auto" and (prior := design.model.default_prior or prior) == "auto":
         return posteriors(likelihood, quantity, rules.automatic(design, quantity))
     if prior not in rules.DATA_RULES:
         return posteriors(likelihood, quantity, [rules.derive(design, prior, quantity)])
+    if (shared := batch_form(prior, likelihood, quantity)) is not None:
+        return posteriors(shared[0], quantity, [replace(shared[1], rule=prior)])
     return one_by_one(
         likelihood,
         lambda one: posteriors(one, quantity, [rules.derive(design, prior, quantity, one)]),
@@ -61,6 +65,20 @@ def credible_limits(prior: Any, trial: Trial, level: float, rng: np.random.Gener
     """Return the equal-tailed interval and the median of each posterior."""
     found = solved(prior, trial.data)
     return found.limits(tail_probabilities(level), found.cdf(trial.truth))
+
+
+def approximate_limits(method: str, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
+    """Return the limits of an asymptotic approximation to the default posterior."""
+    prior = first_prior(trial.data.likelihood.design, trial.data.quantity)
+    return asymptotic_limits(method, trial, level, rng, prior)
+
+
+def first_prior(design: Design, quantity: Quantity) -> Density:
+    """Return the prior that "auto" tries first."""
+    for option in rules.automatic(design, quantity):
+        if isinstance(option, Density):
+            return option
+    raise NoPriorError(f"No rule gives a prior for {quantity.name}. Pass one of your own.")
 
 
 @dataclass(frozen=True)
