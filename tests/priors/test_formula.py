@@ -11,10 +11,10 @@ import pytest
 import sympy
 from click.testing import CliRunner
 from jax.scipy.special import gammaln
+from priors.catalogue import ENTRIES
 
 import objbayes as ob
 from objbayes.cli.main import main
-from priors.catalogue import ENTRIES
 
 P = ob.positive
 a, b = sympy.symbols("a b")
