@@ -62,7 +62,7 @@ def test_two_ends_that_move_together():
 
 
 def test_proposition_1_by_simulation_for_a_sloping_density():
-    """The density is 2y / (2t + 1) on (t, t + 1), so the formal posterior needs only the extremes."""
+    """The density is 2y / (2t + 1) on (t, t + 1), so a posterior needs only the extremes."""
     model = ob.Model(
         lambda y, t: jnp.log(2 * y / (2 * t + 1)), {"t": ob.positive}, lambda t: (t, t + 1)
     )

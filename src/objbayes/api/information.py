@@ -166,7 +166,7 @@ def most_informative_prior(
     low, high = _range(space.names[0], domain.low, domain.high, within)
     ends = scale.coordinate(np.array([low, high]))
     ends = np.where(np.isinf(ends), np.sign(ends) * _END, ends)
-    u = np.linspace(*ends, 400)
+    u = np.linspace(ends[0], ends[1], 400)
     for size, count in ((1, _GRID), (n, 0)):
         if (found := channel(law, u, size)) is None:
             raise ModelError(

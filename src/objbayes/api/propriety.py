@@ -67,7 +67,8 @@ def propriety(fit: Fit, of: Sequence[QuantityLike] | QuantityLike | None = None)
     """Report on the quantities `of`, by default every parameter. Nothing improper is raised."""
     if not isinstance(fit, Fit):
         raise ModelError(f"propriety takes a fit, not {fit!r:.60}. For a prior, see prior.proper.")
-    requests = of if isinstance(of, list | tuple) else fit.parameters if of is None else [of]
+    listed: Any = fit.parameters if of is None else of
+    requests = listed if isinstance(listed, list | tuple) else [listed]
     return Propriety(fit.title, {fit.quantity(q).name: _examine(fit, q) for q in requests})
 
 

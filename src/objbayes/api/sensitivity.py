@@ -161,8 +161,8 @@ def _verdict(last: Step) -> tuple[bool, str]:
         )
     if last.divergence is not None and last.divergence > SETTLED:
         return True, (
-            f"The cut-off decides the answer: the last box leaves out {-np.expm1(-last.divergence):.2g}"
-            " of the posterior probability. The posterior is proper without it, so drop it."
+            "The cut-off decides the answer: the last box leaves out a posterior probability of "
+            f"{-np.expm1(-last.divergence):.2g}. The posterior is proper without it, so drop it."
         )
     if last.divergence is not None:
         return False, "The cut-off does not matter: the posteriors converge to the untruncated one."

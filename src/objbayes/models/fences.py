@@ -1,5 +1,7 @@
 """Limits that are written into a log density as `where(condition, value, -inf)`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from objbayes.models.form import Form
@@ -88,7 +90,7 @@ def _solve(left: Expr, right: Expr, y: Expr) -> Expr:
     return right
 
 
-_UNDO = {
+_UNDO: dict[e.Operation | None, tuple[Callable[[Expr, Expr], Expr], ...]] = {
     e.add: (e.sub, e.sub),
     e.sub: (e.add, lambda result, other: other - result),
     e.mul: (e.div, e.div),

@@ -60,7 +60,8 @@ def _room(target: Target) -> Batched:
             table = stack(program(*u), u[0].shape).reshape(len(gaps), -1, *u[0].shape)
             speed = np.linalg.norm(table[:, 1:] * unit[:, None, members], axis=1)
             parts.append(table[:, 0] / speed)
-        return np.nan_to_num(np.concatenate(parts), nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        distances = np.concatenate(parts)
+        return np.where(np.isnan(distances), np.inf, distances)
 
     return room
 
@@ -90,7 +91,7 @@ def _enter(room: Batched, members: Array, x: Array, basis: Array) -> Array:
     """Move each point inside all the walls, asking for an ever smaller margin."""
     x = x.copy()
     for margin in 10.0 ** -np.arange(0, 12, 1.5):
-        out = np.flatnonzero(~(room(members, x.T[:, None]) > 0).all(0)[0])
+        out = np.flatnonzero(room(members, x.T[:, None])[:, 0].min(0) <= 0)
         if not out.size:
             break
 

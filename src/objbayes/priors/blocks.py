@@ -20,7 +20,7 @@ def resolution(density: Density) -> float:
 
 @quietly
 def independent_blocks(space: Space, density: Density) -> list[list[int]]:
-    """Split the coordinates into sets that share no parameter and over which the prior is a product."""
+    """Split the coordinates into sets that share no parameter and no factor of the prior."""
     d = len(space)
     if d > _MOST_SEPARATED:
         return [list(range(d))]

@@ -125,7 +125,7 @@ _OF_TWO: list[tuple[Form, int]] = [
     ),
 ]
 SMALL = (1.0, 2.0, 3.0, 0.5)
-_CONSTANTS = {
+_CONSTANTS: dict[int, list[tuple[float, ...]]] = {
     0: [()],
     1: [(c,) for c in (*SMALL, 4, 5, 6, 1.5, 1 / 3, 2 / 3, 0.25, 10, 30, 300, 0.1, 0.03, 0.003)],
     2: list(product((1.0, 2.0, 4.0, 8.0), (1.0, 2.0, 3.0, 6.0, 20.0))),

@@ -158,7 +158,7 @@ def _trials(
     table = _without(table, np.linalg.qr(sample.columns(base))[0])
     unit, target = _normalised(table[:, :-1]), table[:, -1]
     left = np.linalg.norm(target[:, None] - unit * (target @ unit), axis=0)
-    seen = set()
+    seen = set[object]()
     for i in np.argsort(np.maximum(left, 3.0), kind="stable"):  # ties go to the simpler factor
         if len(seen) < 6 and (kind := (factors[i].form, factors[i].names)) not in seen:
             seen.add(kind)

@@ -93,10 +93,8 @@ def nonregular_prior(design: Design, quantity: Quantity) -> Density:
     if (linear or len(design.space) == 1) and affine_group(design) is not None:
         # Every step is a pure location or scale problem, for which the limit is known exactly.
         return Density("reference", constant(0), notes=(_NOTE,))
-    law = design.model.law
-    if design.identical and len(design.space) == 1 and _jumps_inside(law.form):
-        if not law.form.moving or set(_edges(law).powers.tolist()) <= {0, np.inf}:
-            return _jumping_prior(design)
+    if design.identical and len(design.space) == 1 and _only_jumps(design.model.law):
+        return _jumping_prior(design)
     _require_edges(design)
     for chart in design.charts(quantity):
         if chart.complete and (log := _factorised(design, chart)) is not None:
@@ -104,6 +102,13 @@ def nonregular_prior(design: Design, quantity: Quantity) -> Density:
     raise NoPriorError(
         f"The reference prior for {quantity.name} in the non-regular {design.model!r} does not "
         "factorise. Use prior='right_haar' if the model has one, or a prior of your own."
+    )
+
+
+def _only_jumps(law: Law) -> bool:
+    """Say whether the density jumps inside its support, and any irregular end is a jump too."""
+    return _jumps_inside(law.form) and (
+        not law.form.moving or set(_edges(law).powers.tolist()) <= {0, np.inf}
     )
 
 
