@@ -113,22 +113,36 @@ class Marginal(MarginalOutput):
             p = np.linspace(p[max(best - 1, 0)], p[min(best + 1, len(p) - 1)], 21)
         return float(x[best])
 
-    def interval(self, level: float = 0.95, kind: str = "equal-tailed") -> Interval:
+    def interval(
+        self,
+        level: float = 0.95,
+        kind: str = "equal-tailed",
+        *,
+        calibrate: bool = False,
+        rng: Any = None,
+    ) -> Interval:
         """Return a credible interval with probability `level`.
 
         `kind` is "equal-tailed"; "lower" or "upper", for a one-sided limit with the end of the
         possible range on the other side; or "hpd", the shortest (highest-density) interval.
+        `calibrate` corrects each tail's frequentist coverage by simulation, seeded by `rng`.
         """
         check_level(level)
         if kind not in _KINDS:
             raise ModelError(unknown_name("kind of interval", kind, _KINDS))
-        below = (
-            self._shortest(level)
-            if kind == "hpd"
-            else {"lower": 1 - level, "upper": 0.0}.get(kind, (1 - level) / 2)
-        )
-        above = 1.0 if below == 1 - level else below + level
-        return Interval(*self.distribution.quantile(np.array([[below], [above]]))[:, 0].tolist())
+        if kind == "hpd" and calibrate:
+            raise ModelError("An hpd interval cannot be calibrated. Choose another kind.")
+        shares = {"equal-tailed": 0.5, "lower": 1.0, "upper": 0.0}
+        below = self._shortest(level) if kind == "hpd" else shares[kind] * (1 - level)
+        ends = np.array([below, 1.0 if below == 1 - level else below + level])
+        if calibrate:
+            ends = self._calibrated_levels(ends, rng)
+        return Interval(*self.distribution.quantile(ends[:, None])[:, 0].tolist())
+
+    def _calibrated_levels(self, probabilities: Array, rng: Any) -> Array:
+        from objbayes.api.calibrated import calibrated_levels
+
+        return np.asarray(calibrated_levels(self, probabilities, rng))
 
     @quietly
     def _shortest(self, level: float) -> float:

@@ -42,7 +42,7 @@ class Target:
             far = far | (np.abs(u[i] - self._origin[i, members]) > _FAR)
         if far.any():
             if not self.likelihood.walled:
-                value[far & (value == -np.inf)] = np.nan
+                value[far & (value == -np.inf) & (log_prior != -np.inf)] = np.nan
             suspect = np.nonzero(far & (value > (-np.inf if strict else self._floor[members])))
             if suspect[0].size:
                 at = stack(u, value.shape)[:, suspect[0], suspect[1]]
