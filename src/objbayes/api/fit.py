@@ -235,4 +235,6 @@ def fit(
       binomial `trials`, may also be passed by name.
     - `missing`: "raise", or "drop" to leave out rows with a missing cell.
     """
-    return Fit(as_likelihood(as_model(model), data, y, event, formula=formula, **options), prior)
+    likelihood = as_likelihood(as_model(model), data, y, event, formula=formula, **options)
+    recentre = getattr(likelihood.design.model, "recentre", None)
+    return Fit(recentre(likelihood) if recentre else likelihood, prior)

@@ -14,7 +14,7 @@ from objbayes.models.rules import continuous_log_odds
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.symbolic import Expr, Program, constant, variable
 from objbayes.numerics.symbolic.expression import square
-from objbayes.numerics.symbolic.functions import exp, floor, log, sigmoid, softplus
+from objbayes.numerics.symbolic.functions import exp, floor, log, seamless, sigmoid, softplus
 from objbayes.numerics.symbolic.special import log_difference
 from objbayes.numerics.tables import direct, tabulated
 
@@ -78,7 +78,7 @@ def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
     """Return log Pr(Z <= z) and log Pr(Z > z)."""
     form, model = law.form, law.form.model
     _scalar_only(law, "A tail probability")
-    y = form.domains[0].constrain(z)
+    y = seamless(floor(z)) if form.discrete else form.domains[0].constrain(z)
     lower = form.scalar(model.logcdf, "logcdf", y) if model.logcdf else None
     upper = form.scalar(model.logsf, "logsf", y) if model.logsf else None
     if known := lower or upper:
@@ -94,7 +94,7 @@ def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
         below, above = (logsumexp(law.rule(given, bounds=side).log_weight) for side in sides)
         return np.asarray(below - above)
 
-    cut = floor(z) if form.discrete else law.symmetry.standardise(z)
+    cut = y if form.discrete else law.symmetry.standardise(z)
     odds = _tabulate(law, log_odds, cut, smooth=not form.discrete or cut.value is not None)
     return log(sigmoid(odds)), log(sigmoid(-odds))
 

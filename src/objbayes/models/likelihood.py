@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from objbayes.models.censoring import EXACT, INTERVAL, LEFT, RIGHT, Limits
 from objbayes.models.design import Design, distinct_rows
 from objbayes.models.terms import Block, RowTerm, row_term
 from objbayes.numerics.arrays import Array, Points, stack
+from objbayes.numerics.memo import Memo
 
 _MOST_PATTERNS = 6  # with this few, each distinct row of loadings is summed by itself
 
@@ -29,6 +30,7 @@ class Likelihood:
     limits: Limits | None = None
     notes: tuple[str, ...] = ()
     template: Likelihood | None = None
+    memo: Memo = field(default_factory=Memo, init=False)
 
     @property
     def complete(self) -> bool:

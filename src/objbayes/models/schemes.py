@@ -15,6 +15,12 @@ OPEN = np.array([[-np.inf], [np.inf]])
 
 def with_scheme(design: Design, scheme: Scheme, weights: Array) -> Design:
     """Return the design under a scheme with a column for each row of the data."""
+    plain = design.counts is None and not np.isfinite(scheme.window).any()
+    if scheme.failures and (not plain or design.model.law.form.discrete):
+        raise ModelError(
+            "Type II censoring is supported for one sample of continuous data, with no covariates "
+            "or truncation. Leave censoring= out to use the prior for complete data."
+        )
     if design.counts is None:
         ends = np.vstack([scheme.limits, scheme.window])
         if (ends == ends[:, :1]).all():
@@ -97,5 +103,5 @@ def implied(likelihood: Likelihood) -> Likelihood:
     """Return the data under the design that they suggest: type II if they fit it, else type I."""
     try:
         return type_two(likelihood, TypeII()) if likelihood.censored else type_one(likelihood)
-    except DataError:
+    except (DataError, ModelError):
         return type_one(likelihood)

@@ -26,6 +26,14 @@ def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
     steps = np.abs(stack(placed[d:], u[0].shape)[:, 0]) / np.sqrt(likelihood.size)
     if wide and law.symmetry.shapes:
         u = np.concatenate([u, _from_data(likelihood, u[:, :1])], axis=1)
+    if wide and law.symmetry.shapes and np.ptp(design.covariates, axis=1).any():
+        y = law.form.to_y(likelihood.typical)[0]
+        sizes = np.array([np.abs(y).max(0), np.ptp(y, axis=0) / 4])
+        count = min(100 * 3 ** len(law.symmetry.shapes), 4000, 20 + 2_000_000 // y.size)
+        sized = sized_points(design, sizes, count)
+        for g in law.symmetry.generators:
+            sized[g.pivot] = u[g.pivot, 0]
+        u = np.concatenate([u, sized], axis=1)
     if None not in design.shared and len(design.space) == d:
         return u, steps
     # Project onto the design: every row as near as it can be to its own parameters.
@@ -95,3 +103,26 @@ def _from_data(likelihood: Likelihood, first: Array) -> Array:
     for i, choice in zip(law.symmetry.shapes, choices, strict=True):
         u[i] = (on_log_scale if law.form.space.domains[i].transformed else as_they_are)[choice]
     return u
+
+
+def sized_points(design: Design, sizes: Array, count: int) -> Array:
+    """Return points (d, count, members) of the model whose parameters have plausible units.
+
+    Each is one of the response's `sizes` (S, members), or 1, times a power of a covariate's size.
+    """
+    domains, x = design.model.space.domains, np.abs(design.covariates)
+    typical = [np.quantile(item[item > 0], [0.3, 0.7]) for item in x if item.any()]
+    spans = np.concatenate(
+        [*typical, [span for span in np.ptp(design.covariates, axis=1) / 4 if span]]
+    )
+    factors = np.concatenate([np.ones(2 * len(spans) or 1), spans, 1 / spans])
+    sizes = np.vstack([np.ones((len(sizes) or 1, sizes.shape[1])), np.where(sizes > 0, sizes, 1.0)])
+    # A generator with a fixed seed, so that the same data always get the same points.
+    pick = np.random.default_rng(0).integers(1 << 30, size=(3, len(domains), count))
+    values = sizes[pick[0] % len(sizes)] * factors[pick[1] % len(factors), None]
+    signs = np.where(pick[2] % 3, 1.0, -1.0)[:, :, None]
+    half_line = np.array([d.transformed and np.isinf(d.high - d.low) for d in domains])[
+        :, None, None
+    ]
+    bounded = np.array([d.transformed for d in domains])[:, None, None]
+    return np.where(half_line, np.log(values), signs * np.where(bounded, 0.7, values))

@@ -145,6 +145,7 @@ class Block:
             )
             for j in term.varying
         ]
+        self._feeding = np.flatnonzero(loadings[:, term.varying].any((0, 1))).tolist()
         self._common = [
             ([(i, x) for i, x in enumerate(loadings[0, j].tolist()) if x], float(offsets[0, j]))
             for j in term.common
@@ -160,6 +161,15 @@ class Block:
         ]
         if not self._varying:
             return self._term.total(self._weights, [*table, *self._covariates], common)
+        feeding = [u[i] for i in self._feeding]
+        if table.shape[3] == 1 and all(np.size(x) == 1 for x in feeding):
+            # The rows have one set of parameters, so their sums may serve for every point.
+            point = np.zeros(len(u))
+            point[self._feeding] = [np.ravel(x)[0] for x in feeding]
+            varying = [(a @ point)[:, None] + (0 if b is None else b) for a, b in self._varying]
+            by_row = [*table, *self._covariates, *(x[:, :, None] for x in varying)]
+            total = self._term.total(self._weights, by_row, common)
+            return np.array(np.broadcast_to(total, np.broadcast(*u, total).shape))
         points = stack([*u, *common], np.broadcast(*u, table[0, 0]).shape)
         shape = points.shape[1:]
         if table.shape[3] == 1:

@@ -11,6 +11,7 @@ MODEL = Model(
     integers(0, 1),
     name="bernoulli",
     linear=("p", "logit"),
+    quantile=lambda level, p: jnp.where(level > 1 - p, 1.0, 0.0),
     mean=lambda p: p,
     sd=lambda p: jnp.sqrt(p * (1 - p)),
 )

@@ -2,10 +2,11 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
+from jax.scipy.special import gammaln, logit
 
 from objbayes.models.domains import unit
 from objbayes.models.model import Model
+from objbayes.numerics.jax_special import log_beta_cdf
 
 
 def _logpdf(y: Array, p: Array, trials: Array) -> Array:
@@ -21,6 +22,8 @@ MODEL = Model(
     discrete=True,
     covariates=["trials"],
     linear=("p", "logit"),
+    logcdf=lambda y, p, trials: log_beta_cdf(trials - y, y + 1, -logit(p)),
+    logsf=lambda y, p, trials: log_beta_cdf(y + 1, trials - y, logit(p)),
     mean=lambda p, trials: trials * p,
     sd=lambda p, trials: jnp.sqrt(trials * p * (1 - p)),
 )

@@ -12,7 +12,8 @@ MODEL = Model(
     counts,
     name="geometric",
     linear=("p", "-logit"),
-    logsf=lambda y, p: (jnp.floor(y) + 1) * jnp.log1p(-p),
+    logsf=lambda y, p: (y + 1) * jnp.log1p(-p),
+    quantile=lambda level, p: jnp.floor(jnp.log1p(-level) / jnp.log1p(-p)),
     mean=lambda p: jnp.exp(-logit(p)),
     sd=lambda p: jnp.sqrt(1 - p) / p,
 )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.numerics.arrays import Array
+from objbayes.numerics.symbolic import distributions as d
 from objbayes.numerics.symbolic import functions as f
 from objbayes.numerics.symbolic import special as s
 from objbayes.numerics.symbolic.expression import (
@@ -115,9 +116,9 @@ _SCALAR: dict[str, Callable[..., Expr]] = {
     "erf_inv": lambda x: s.ndtri((1 + x) / 2) / math.sqrt(2),
     "bessel_i0e": s.i0e,
     "bessel_i1e": s.i1e,
-    "igamma": s.gammainc,
-    "igammac": s.gammaincc,
-    "regularized_incomplete_beta": s.betainc,
+    "igamma": d.gammainc,
+    "igammac": d.gammaincc,
+    "regularized_incomplete_beta": d.betainc,
 }
 
 # Functions of JAX's library that are taken whole, by name and number of arguments. Their insides
@@ -131,6 +132,15 @@ LIBRARY_FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "ndtri": (1, s.ndtri),
     "log_ndtr": (1, s.log_ndtr),
     "betaln": (2, s.betaln),
+    "log_difference": (2, s.log_difference),
+    "log_mills_ratio": (1, s.log_mills_ratio),
+    "log_lower_gamma": (2, d.log_lower_gamma),
+    "log_upper_gamma": (2, d.log_upper_gamma),
+    "log_beta_cdf": (3, d.log_beta_cdf),
+    "log_t_cdf": (2, d.log_t_cdf),
+    "log_gamma_quantile": (2, d.log_gamma_quantile),
+    "logit_beta_quantile": (3, d.logit_beta_quantile),
+    "t_quantile": (2, d.t_quantile),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from objbayes.numerics.incomplete import log1mexp
 from objbayes.numerics.symbolic.expression import Expr, Operation, square, where
 from objbayes.numerics.symbolic.functions import (
     LOGARITHMS,
@@ -14,7 +15,6 @@ from objbayes.numerics.symbolic.functions import (
     exp,
     less,
     log,
-    log1p,
     sign,
 )
 
@@ -28,26 +28,6 @@ def scipy_function(name: str) -> Callable[..., Any]:
         return getattr(scipy.special, name)(*args)
 
     return call
-
-
-def differenced(name: str, evaluate: Callable[..., Any], index: int) -> Callable[..., Expr]:
-    """Make the slope of `evaluate` in its positive argument `index`, by central differences."""
-
-    def slope(*args: Any) -> Any:
-        step = 0.02 * np.minimum(args[index], np.sqrt(args[index]))
-        total = 0.0
-        for k, weight in enumerate((4 / 5, -1 / 5, 4 / 105, -1 / 280), 1):
-            for side in (1, -1):
-                moved = (*args[:index], args[index] + side * k * step, *args[index + 1 :])
-                total = total + side * weight * evaluate(*moved)
-        return total / step
-
-    @cache
-    def operation(count: int) -> Operation:
-        label = f"{name}_{index}"
-        return Operation(label, slope, [differenced(label, slope, i) for i in range(count)])
-
-    return lambda r, *args: operation(len(args))(*args)
 
 
 @cache
@@ -118,38 +98,8 @@ i1e: Operation = Operation(
 )
 
 
-def _incomplete_gamma(name: str, direction: int) -> Operation:
-    evaluate = scipy_function(name)
-    return Operation(
-        name,
-        evaluate,
-        (
-            differenced(name, evaluate, 0),
-            lambda r, a, x: direction * exp((a - 1) * log(x) - x - lgamma(a)),
-        ),
-        positive=lambda a, x: x.positive,
-    )
-
-
-gammainc = _incomplete_gamma("gammainc", 1)
-gammaincc = _incomplete_gamma("gammaincc", -1)
-betainc: Operation = Operation(
-    "betainc",
-    scipy_function("betainc"),
-    (
-        differenced("betainc", scipy_function("betainc"), 0),
-        differenced("betainc", scipy_function("betainc"), 1),
-        lambda r, a, b, x: exp((a - 1) * log(x) + (b - 1) * log1p(-x) - betaln(a, b)),
-    ),
-)
-
-
-def _log1mexp(x: Any) -> Any:
-    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
-
-
 def _log_gumbel_tail(t: Any) -> Any:
-    return np.where(t < -40, t, _log1mexp(-np.exp(t)))
+    return np.where(t < -40, t, log1mexp(-np.exp(t)))
 
 
 # log(1 - exp(-exp(t)))
@@ -159,7 +109,17 @@ log_gumbel_tail: Operation = Operation(
 # log(exp(a) - exp(b)), for b <= a
 log_difference: Operation = Operation(
     "log_difference",
-    lambda a, b: np.where(a == -np.inf, a, a + _log1mexp(np.minimum(b - a, 0))),
+    lambda a, b: np.where(a == -np.inf, a, a + log1mexp(np.minimum(b - a, 0))),
     (lambda r, a, b: exp(a - r), lambda r, a, b: -exp(b - r)),
     lambda a, b: log_gumbel_tail(log(-b)) if a.value == 0 and (-b).positive else None,
+)
+
+
+def _log_mills_ratio(x: Any) -> Any:
+    direct = scipy_function("log_ndtr")(-x) + (x * x + math.log(2 * math.pi)) / 2
+    return np.where(x < 0, direct, -np.log(_mills(-x)))
+
+
+log_mills_ratio: Operation = Operation(
+    "log_mills_ratio", _log_mills_ratio, (lambda r, x: x - exp(-r),)
 )

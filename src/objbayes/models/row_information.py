@@ -1,0 +1,230 @@
+"""One row's Fisher information as expressions, for designs with many different rows.
+
+A `Root` is a list of (scale, vector): the information is the sum of scale ** 2 * vector' vector.
+It is exact where the score is linear in y or the observation is normal, and otherwise tabulated
+over the few combinations of parameters, covariates and limits on which it depends.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from objbayes.models.censored_information import type_one_root
+from objbayes.models.form import Form
+from objbayes.models.model import Model
+from objbayes.models.structure import weighted_scores
+from objbayes.numerics.arrays import Array, quietly, scatter
+from objbayes.numerics.separable import term
+from objbayes.numerics.symbolic import (
+    Expr,
+    Program,
+    constant,
+    derivative,
+    substitute,
+    variable,
+    variables,
+)
+from objbayes.numerics.symbolic.expression import ordered
+from objbayes.numerics.symbolic.functions import exp, log, sqrt
+from objbayes.numerics.tables import MOST_VARIABLES
+
+Root: TypeAlias = list[tuple[Expr, list[Expr]]]
+Quadrature: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+ENDS = variables("end", 4)  # the limits of censoring, then those of truncation
+_INDEX, _Y = variable("index"), variable("y")
+_NOISIEST = 1e-6
+
+
+def closed_root(model: Model, columns: Sequence[int] | None = None) -> Root | None:
+    """Return the information about the coordinates `columns`, if it has a closed form."""
+    form = model.law.form
+    wanted = tuple(range(len(form.u)) if columns is None else columns)
+
+    def make() -> Root | None:
+        if form.is_vector or form.moving or not form.logpdf.smooth:
+            return None
+        return _linear_in_y(form, wanted) or _normal(form, wanted)
+
+    return model.memo.get(("closed root", wanted), make)
+
+
+def _linear_in_y(form: Form, columns: Sequence[int]) -> Root | None:
+    """Where the score is a + b y, the information is b' b times the variance of y."""
+    z = form.z[0]
+    scores = [substitute(form.score[j], {form.y[0]: _Y}) for j in columns]
+    slopes = [derivative(score, _Y) for score in scores]
+    if any(s.depends_on(z) for s in scores) or any(b.depends_on(_Y) for b in slopes):
+        return None
+    if form.model.sd is not None:
+        sd = form.scalar(form.model.sd, "sd")
+    elif form.discrete and (form.domains[0].low, form.domains[0].high) == (0, 1):
+        sd = exp(0.5 * (substitute(form.logpdf, {z: 0}) + substitute(form.logpdf, {z: 1})))
+    else:  # the score has mean 0, which gives the mean of y; its slope gives the variance
+        index, density = _through_index(form) or (form.u[columns[0]], None)
+        along = form.u[columns[0]] if density is None else _INDEX
+        score = substitute(derivative(density or form.logpdf, along), {form.y[0]: _Y})
+        slope = derivative(score, _Y)
+        if score.depends_on(z) or slope.depends_on(_Y) or slope.value == 0:
+            return None
+        mean = -substitute(score, {_Y: 0}) / slope
+        sd = substitute(sqrt(derivative(mean, along) / slope), {along: index})
+    return [(sd, slopes)]
+
+
+def _normal(form: Form, columns: Sequence[int]) -> Root | None:
+    """Split the score of a normal observation into its linear and quadratic parts."""
+    z = form.z[0]
+    slope = derivative(form.logpdf + form.log_jacobian, z)
+    precision = -derivative(slope, z)
+    if form.discrete or form.bounds or precision.depends_on(z) or precision.value == 0:
+        return None
+    mean = substitute(slope, {z: 0}) / precision
+    first = [derivative(form.score[j], z) for j in columns]
+    root = [(sqrt(1 / precision), [substitute(x, {z: mean}) for x in first])]
+    if any(x.depends_on(z) for x in first):
+        root.append((0.5**0.5 / precision, [derivative(x, z) for x in first]))
+    return root
+
+
+def _through_index(form: Form) -> tuple[Expr, Expr] | None:
+    """Find the one expression through which most covariates and parameters reach the density.
+
+    Return it, and the log density in terms of the variable that stands for it.
+    """
+    best, most = None, 1
+    for node in ordered([form.logpdf]):
+        if node.depends_on(*form.c) and node.depends_on(*form.u) and not node.depends_on(*form.z):
+            density = substitute(form.logpdf, {node: exp(_INDEX) if node.positive else _INDEX})
+            if (hidden := len(form.logpdf.free - density.free)) >= max(most, 2):
+                best, most = (log(node) if node.positive else node, density), hidden
+    return best
+
+
+def row_root(
+    model: Model, columns: Sequence[int], ends: Sequence[bool], held: Mapping[int, float]
+) -> Root | None:
+    """Return the information about `columns`, as expressions of u, c and the finite `ENDS`.
+
+    The coordinates `held` are fixed at their values. The result is None if it depends on too much.
+    """
+    form = model.law.form
+    fixed: dict[Expr, Expr | float] = {form.u[j]: value for j, value in held.items()}
+
+    def make() -> Root | None:
+        root = None if any(ends) else closed_root(model, columns)
+        if root is None and not form.is_vector:
+            indexed = None if any(ends) or form.bounds else _through_index(form)
+            root = (
+                _indexed(model, columns, fixed, *indexed)
+                if indexed
+                else _standard(model, columns, ends, fixed)
+            )
+        if root is None:
+            return None
+        return [(substitute(s, fixed), [substitute(x, fixed) for x in v]) for s, v in root]
+
+    return model.memo.get(("row root", tuple(columns), tuple(ends), *held.items()), make)
+
+
+def _standard(
+    model: Model, columns: Sequence[int], ends: Sequence[bool], fixed: Mapping[Expr, Expr | float]
+) -> Root | None:
+    """Tabulate the information of the family's standard member, and rescale it."""
+    law, symmetry = model.law, model.law.symmetry
+    sides = zip(ENDS, ends, (-np.inf, np.inf) * 2, strict=True)
+    limits = [symmetry.standardise(end) if finite else constant(far) for end, finite, far in sides]
+
+    def quadrature(points: Array) -> tuple[Array, Array]:
+        if any(ends):
+            root, error = type_one_root(model, points[:-4], points[-4:])
+        else:
+            root, error = law.information_root(points[:-4])
+        return root[:, :, list(columns)], error
+
+    inputs = [substitute(x, fixed) for x in (*symmetry.standard, *law.form.c, *limits)]
+    powers = sum((g.power for g in symmetry.generators), np.zeros(len(law.form.u)))
+    steps = [exp(-float(powers[j]) * symmetry.log_scale[0]) for j in columns]
+    if (root := _tabulated(model, quadrature, inputs, len(columns))) is None:
+        return None
+    return [(s, [x * step for x, step in zip(v, steps, strict=True)]) for s, v in root]
+
+
+def _indexed(
+    model: Model,
+    columns: Sequence[int],
+    fixed: Mapping[Expr, Expr | float],
+    index: Expr,
+    density: Expr,
+) -> Root | None:
+    """Tabulate the information about the index and the coordinates outside it."""
+    law, form = model.law, model.law.form
+    outside = [x for x in (*form.u, *form.c) if density.depends_on(x)]
+    free = [_INDEX, *(form.u[j] for j in columns if form.u[j] in outside)]
+    arguments = [*form.z, _INDEX, *outside]
+    program = Program([density + form.log_jacobian], arguments)
+    score = Program([derivative(density, x) for x in free], arguments)
+
+    def quadrature(points: Array) -> tuple[Array, Array]:
+        bounds = law.bounds(np.zeros((len(form.inputs) - 1, points.shape[1])))
+        rule = law.rule(points, program, bounds)
+        rows, bias, doubt, log_mass = weighted_scores(rule, score, points, form.discrete)
+        error = ((np.abs(bias) + doubt) / np.linalg.norm(rows, axis=1).T).max(0)
+        return rows, error + 1e-2 * np.abs(log_mass)
+
+    inputs = [substitute(x, fixed) for x in (index, *outside)]
+    if (root := _tabulated(model, quadrature, inputs, len(free))) is None:
+        return None
+    jacobian = [[derivative(index if x is _INDEX else x, form.u[j]) for x in free] for j in columns]
+    return [
+        (s, [sum((a * b for a, b in zip(v, row, strict=True)), constant(0)) for row in jacobian])
+        for s, v in root
+    ]
+
+
+@quietly
+def _tabulated(model: Model, quadrature: Quadrature, inputs: list[Expr], k: int) -> Root | None:
+    """Tabulate a root's triangular factor, by the logs of its diagonal and its other ratios."""
+    varying = [i for i, x in enumerate(inputs) if x.value is None]
+    if len(varying) > MOST_VARIABLES:
+        return None
+    known: dict[bytes, Array] = {}  # the entries are tabulated on the same points
+
+    @quietly
+    def factor(x: Array) -> Array:
+        if (key := x.tobytes()) not in known:
+            points = np.array([np.full(x.shape[1], item.value or 0.0) for item in inputs])
+            points[varying] = x
+            parts = [quadrature(part) for part in model.law.blocks(points)]
+            r = np.concatenate([np.linalg.qr(np.nan_to_num(rows), mode="r") for rows, _ in parts])
+            diagonal = r[:, range(k), range(k)]
+            error = np.concatenate([e for _, e in parts])[:, None] + 1e-15
+            good = (error * np.linalg.norm(r, axis=1) < _NOISIEST * np.abs(diagonal)).all(1)
+            r /= diagonal[:, :, None]
+            r[:, range(k), range(k)] = np.log(np.abs(diagonal))
+            known[key] = np.where(good, r.transpose(1, 2, 0), np.nan)
+        return known[key]
+
+    # Limits come in increasing order, so the trial points do too.
+    trial = np.linspace(0.3, 1.3, len(varying))[:, None] + 0.2 * scatter(len(varying) or 1, 6)
+    values = factor(trial[: len(varying)])
+    if np.isnan(values).all():
+        return None
+    anchor, x = trial[:, np.isfinite(values).all((0, 1)).argmax()], [inputs[i] for i in varying]
+
+    def entry(i: int, j: int) -> Expr:
+        seen = values[i, j][np.isfinite(values[i, j])]
+        if j < i or (j > i and np.abs(seen).max() < 1e-7):
+            return constant(0)
+        if np.ptp(seen) < 1e-8:
+            return constant(seen[0])
+        names = variables("x", len(x))
+        table = term(lambda at: factor(at)[i, j], anchor, range(len(x)), names, cheap=True)
+        table += float(factor(anchor[:, None])[i, j, 0] - Program([table], names)(*anchor)[0])
+        return substitute(table, dict(zip(names, x, strict=True)))
+
+    return [
+        (exp(entry(i, i)), [constant(1) if j == i else entry(i, j) for j in range(k)])
+        for i in range(k)
+    ]
