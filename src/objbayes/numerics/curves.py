@@ -127,7 +127,8 @@ class Curves:
         terms = np.abs(self.coefficients[ORDER - 1 :] * offsets[:-1].prod(0))
         misfit = terms[1] * np.abs(offsets[-1]) + 0.02 * terms[0]
         self.drop = np.where(inner, np.abs(following - self.height), 0.0)
-        misfit = np.where(usable[ORDER], misfit + (self.drop / 17) ** 10, 1.0)
+        self.misfit = np.where(usable[ORDER], misfit, 1.0)
+        misfit = self.misfit + (self.drop / 17) ** 10
         bound = np.maximum(self.mass, 0.1 * self.width * np.exp(self.ceiling - 1))
         self.error = np.where(inner | counted, np.fmin(misfit, 1.0) * bound, 0.0)
 
@@ -137,7 +138,12 @@ class Curves:
         low = np.minimum.reduceat(np.where(known, index, len(index)), self.first)
         high = np.maximum.reduceat(index * known, self.first)
         self.ends = np.array([np.minimum(low, self.last), np.maximum(high, self.first)])
-        inside = np.clip(self.ends + np.array([[1], [-1]]), self.first, self.last)
+        # The slope is taken over a fair distance, as nodes that crowd towards a NaN may be noisy.
+        key = self.t + 1e4 * self.owner
+        inside = np.searchsorted(key, key[self.ends] + np.array([[0.1], [-0.1]])) - np.array(
+            [[0], [1]]
+        )
+        inside = np.minimum(np.maximum(inside, self.ends[0]), self.ends[1])
         self.end_height = self.height[self.ends]
         rise = self.height[inside] - self.end_height
         self.decay = rise / np.abs(self.t[inside] - self.t[self.ends])

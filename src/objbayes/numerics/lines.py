@@ -95,6 +95,8 @@ def _splits(
     if len(nodes.values) > 1:  # nothing is gained below the noise of the nodes themselves
         noise = np.fmax(nodes.values[1], np.append(nodes.values[1, 1:], 0))
         split &= ~(curves.error < 0.3 * noise * curves.mass)
+    else:  # a faint bump that the nodes do not resolve may be the skirt of a spike
+        split |= curves.inner & (curves.misfit > 0.02) & (curves.ceiling > -accuracy.depth)
     split |= (curves.drop > accuracy.steepest) & (curves.ceiling > -accuracy.depth)
 
     # A local maximum that is not resolved may be the foot of another mode.

@@ -21,7 +21,7 @@ from objbayes.priors.density import Density
 
 MOST_PARAMETERS = 4
 WORST_ERROR = 1e-3
-_TOLERANCES = {1: 1e-7, 2: 6e-6, 3: 1e-5, 4: 1e-4}
+_TOLERANCES = {1: 1e-7, 2: 2e-6, 3: 1e-5, 4: 1e-4}
 
 
 @dataclass(frozen=True)
