@@ -247,7 +247,8 @@ def _study(
             pilot = each.simulate(source.u, count, np.random.default_rng(seed))
             source = replace(source, grouping=Grouping.of(given, bins, pilot))
         listed = _enumerated(source, choice, exact)
-        chunk = max(min(1000 if len(space) < 3 else 250, _MOST_VALUES // each.size), 1)
+        usual = 1000 if len(space) < 3 or choice.simulating else 250
+        chunk = max(min(usual, _MOST_VALUES // each.size), 1)
         setting = {**point, "n (sample size)" if "n" in point else "n": each.size}
         source = replace(source, exact=bool(listed))
         experiments.append(

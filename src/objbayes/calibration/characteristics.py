@@ -8,84 +8,113 @@ d rest / dv = b. If the parameters are orthogonal, b = 0, and this is Tibshirani
 import numpy as np
 
 from objbayes.calibration import moments
-from objbayes.errors import NoPriorError
+from objbayes.errors import ModelError, NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
-from objbayes.numerics.symbolic import Expr, Program, derivative, substitute
+from objbayes.numerics.separable import additive
+from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variables
+from objbayes.numerics.symbolic.functions import maximum, minimum, seamless
 from objbayes.numerics.tables import MOST_VARIABLES, tabulated
 from objbayes.priors.density import Density
 from objbayes.priors.information import anchor
 
-_STEPS = 24
+_STEPS = 16
+_REACH = 3.6  # in w, from the centre: the correction is solved this far, and constant beyond
+_FIELD_REACH = 5.0
 
 
-def along_characteristics(design: Design, quantity: Quantity, base: Density) -> tuple[Expr, str]:
-    """Return the log density in u that equals `base` at one value of the quantity, and where."""
-    charts = [chart for chart in design.charts(quantity) if chart.complete]
+def along_characteristics(
+    design: Design, quantity: Quantity, base: Density, centre: Array | None
+) -> tuple[Expr, str]:
+    """Return the log density in u that equals `base` where the quantity is as at `centre`.
+
+    Also return a note that says so.
+    """
+    charts = design.charts(quantity)
     if not charts:
         raise NoPriorError(
-            f"No matching prior is found for {quantity.name}, because it cannot serve as a "
-            "coordinate of the whole parameter space. Use prior='auto' with calibrate=True."
+            f"No matching prior is found for {quantity.name}, because it is monotone in no "
+            "parameter. Use prior='auto' with calibrate=True."
         )
     chart = base.chart if base.chart in charts else charts[0]
-    point, w = anchor(design, chart), chart.w
-    start = float(np.round(point[0]))
-    if not np.isfinite(_column(design, chart, np.append(start, point[1:])[:, None])).all():
-        start = float(point[0])
-    log_s = tabulated(lambda x: 0.5 * np.log(_column(design, chart, x)[0]), w)
-    log_flux = substitute(base.seen_in(chart) + log_s, {w[0]: start})
-    column = _column(design, chart, point[:, None] + scatter(len(w), 8))
-    if np.nanmax(np.abs(column[1:] / column[0])) > 1e-8:
-        if len(w) > MOST_VARIABLES:
-            raise NoPriorError(
-                f"The matching prior for {quantity.name} has to be solved along characteristics, "
-                f"which is done for up to {MOST_VARIABLES} parameters, not {len(w)}. Use "
-                "prior='auto' with calibrate=True."
-            )
-        log_flux = _carried(design, chart, log_flux, start)
-    where = f"{quantity.name} = {float(quantity.scale.value(start)):.4g}"
-    return chart.density_in_u(log_flux - log_s), where
+    point = anchor(design, chart) if centre is None else stack(chart.to_w(*centre))
+    column = _column(design, chart, point[:, None] + 0.5 * scatter(len(point), 8))
+    if np.isnan(column).any(0).all():
+        raise ModelError(f"The information of {design.model!r} does not exist near `at`. Move it.")
+    w, start = chart.w, float(point[0])
+    where = design.space.describe(stack(chart.to_u(*point)))
+    note = f"It equals the {base.rule} prior where {quantity.name} = "
+    note += f"{float(quantity.scale.value(start)):.4g}, and matches to first order"
+    if np.nanmax(np.abs(column[1:] / column[0])) < 1e-8:
+        log_s = additive(lambda x: 0.5 * np.log(_column(design, chart, x)[0]), point, w)
+        log = substitute(base.seen_in(chart) + log_s, {w[0]: start}) - log_s
+        return chart.density_in_u(log), f"{note}."
+    if len(w) > MOST_VARIABLES:
+        raise NoPriorError(
+            f"The matching prior for {quantity.name} has to be solved along characteristics, "
+            f"which is done for up to {MOST_VARIABLES} parameters, not {len(w)}. Use "
+            "prior='auto' with calibrate=True."
+        )
+    offsets = [x - float(middle) for x, middle in zip(chart.coordinates, point, strict=True)]
+    correction = _correction(design, chart, base, point, offsets)
+    return base.log + correction, (
+        f"{note} around {where}. For data far from there, move that point with ob.prior(..., at=)."
+    )
 
 
 @quietly
 def _column(design: Design, chart: Chart, w: Array) -> Array:
     """Return the first column, of shape (d, P), of the inverse information in w."""
     u = stack(chart.to_u(*w), w[0].shape)
+    gradient = stack(chart.gradient(*u), w[0].shape)
     inverse = moments.inverse(moments.information(design, np.nan_to_num(u)))
-    column = np.einsum("pjr,rp->jp", inverse, gradient := stack(chart.gradient(*u), w[0].shape))
+    column = np.einsum("pjr,rp->jp", inverse, gradient)
     return np.vstack([(gradient * column).sum(0), column[chart.kept]])
 
 
-def _carried(design: Design, chart: Chart, log_flux: Expr, start: float) -> Expr:
-    """Follow each characteristic back to v = `start`, by the classical Runge-Kutta method."""
-    w = chart.w
+def _within(x: list[Expr], reach: float) -> list[Expr]:
+    return [minimum(maximum(item, -reach), reach) for item in x]
 
-    def drift(j: int) -> Expr:
-        def function(x: Array) -> Array:
-            column = _column(design, chart, x)
-            return np.asarray(column[j] / column[0])
 
-        return tabulated(function, w)
+def _correction(
+    design: Design, chart: Chart, base: Density, point: Array, offsets: list[Expr]
+) -> Expr:
+    """Return log(pi / base) at `offsets` from `point`, by following each characteristic back.
 
-    drifts = [drift(j) for j in range(1, len(w))]
-    spread = sum(map(derivative, drifts[1:], w[2:]), derivative(drifts[0], w[1]))
-    field, at_start = Program([*drifts, spread], w), Program([log_flux], w[1:])
+    It is bounded, so the posterior is proper whenever that under `base` is.
+    """
+    x = variables("x", len(point))
+
+    def entry(j: int) -> Expr:
+        def function(at: Array) -> Array:
+            column = _column(design, chart, at + point[:, None])
+            return np.asarray(column[j] / column[0] if j else 0.5 * np.log(column[0]))
+
+        return tabulated(function, x, tolerance=1e-7)
+
+    log_s, *drifts = map(entry, range(len(x)))
+    moved = {w: item + float(middle) for w, item, middle in zip(chart.w, x, point, strict=True)}
+    log_flux = substitute(base.seen_in(chart), moved) + log_s
+    residual = derivative(log_flux, x[0])
+    for drift, item in zip(drifts, x[1:], strict=True):
+        residual += derivative(drift, item) + drift * derivative(log_flux, item)
+    field = Program([*drifts, residual], x)
+
+    def rate(v: Array, state: Array) -> Array:
+        rates = stack(field(v, *state[:-1].clip(-_FIELD_REACH, _FIELD_REACH)), v.shape)
+        return np.nan_to_num(rates, posinf=0.0, neginf=0.0)
 
     @quietly
-    def function(x: Array) -> Array:
-        def rate(t: Array, state: Array) -> Array:
-            return np.asarray(np.cosh(t) * stack(field(start + np.sinh(t), *state[:-1]), t.shape))
+    def function(at: Array) -> Array:
+        v, h, state = at[0], -at[0] / _STEPS, np.vstack([at[1:], np.zeros(at.shape[1])])
+        for _ in range(_STEPS):  # the classical Runge-Kutta method
+            k1 = rate(v, state)
+            k2 = rate(v + h / 2, state + h / 2 * k1)
+            k3 = rate(v + h / 2, state + h / 2 * k2)
+            k4 = rate(v + h, state + h * k3)
+            v, state = v + h, state + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
+        return np.asarray(state[-1])
 
-        t = np.arcsinh(x[0] - start)
-        state, h = np.vstack([x[1:], np.zeros(len(t))]), -t / _STEPS
-        for _ in range(_STEPS):
-            k1 = rate(t, state)
-            k2 = rate(t + h / 2, state + h / 2 * k1)
-            k3 = rate(t + h / 2, state + h / 2 * k2)
-            k4 = rate(t + h, state + h * k3)
-            t, state = t + h, state + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-        return np.asarray(at_start(*state[:-1])[0] + state[-1])
-
-    return tabulated(function, w, tolerance=1e-7)
+    return seamless(tabulated(function, _within(offsets, _REACH), tolerance=1e-6))

@@ -48,8 +48,8 @@ def bootstrap_limits(method: str, trial: Trial, level: float, rng: np.random.Gen
     step = max(_MOST_VALUES // (draws * len(samples.likelihood.weights)), 1)
     for start in range(0, len(members), step):
         some = members[start : start + step]
-        again = samples.simulate(np.repeat(best.u[some].T, draws, axis=1), len(some) * draws, rng)
-        values = samples.value(maximum_likelihood(again).x.T).reshape(len(some), draws)
+        again = samples.simulate(best.u[some].T, len(some) * draws, rng)
+        values = samples.value(maximum_likelihood(again).x.T).reshape(draws, len(some)).T
         known = np.isnan(values).mean(1) < 0.5
         if known.any():
             kept = values[known].clip(-_HUGE, _HUGE)

@@ -1,9 +1,10 @@
 """Priors whose posterior quantiles are confidence limits to first or second order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, compress, product
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
@@ -28,12 +29,12 @@ _DEGREE = 5
 
 
 @quietly
-def matching_prior(design: Design, quantity: Quantity, second_order: bool = True) -> Density:
+def matching_prior(design: Design, quantity: Quantity, second_order: bool = True, at: Mapping[str, Any] | None = None) -> Density:
     """Return the solution of the matching equation that is nearest the reference prior.
 
     That is the reference prior itself if it matches, and otherwise that prior times a function of
     one variable, which keeps its behaviour under changes of units and origin. Failing that, it is
-    the solution that equals the reference prior at one value of the quantity. With `second_order`,
+    the solution that equals the reference prior where the quantity is as at the parameter values `at`. With `second_order`,
     the freedom that remains is then used to make T2 vanish, where it can be.
     """
     d = len(design.space)
@@ -42,7 +43,8 @@ def matching_prior(design: Design, quantity: Quantity, second_order: bool = True
             f"The model has {d} parameters, and matching priors are solved for up to "
             f"{MOST_PARAMETERS}. Use prior='reference', and check it with ob.matching."
         )
-    centre = anchor(design)
+    chosen = None if at is None else design.space.point(at)
+    centre = anchor(design) if chosen is None else chosen
     if d == 1:
         base = jeffreys_prior(design)
         note = "With one parameter, Jeffreys' prior is the only one that matches."
@@ -53,8 +55,7 @@ def matching_prior(design: Design, quantity: Quantity, second_order: bool = True
         base = jeffreys_prior(design)
     first = _Equation(design, quantity, base.log, centre, second=False)
     if (factor := first.solve()) is None:
-        log, where = along_characteristics(design, quantity, base)
-        note = f"It matches to first order, and equals the {base.rule} prior where {where}."
+        log, note = along_characteristics(design, quantity, base, chosen)
         return Density("matching", log, error=base.error + _ERROR, notes=(note,))
     order = "first"
     if second_order and not design.model.law.form.discrete:

@@ -11,7 +11,7 @@ from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.memo import Memo
 from objbayes.numerics.symbolic import Program
 
-# simulate(u, count, rng) draws data sets at u, of shape (d,) or (d, count).
+# simulate(u, count, rng) draws data sets at u, of shape (d,), or (d, P) for P points in turn.
 Simulator = Callable[[Array, int, np.random.Generator], Likelihood]
 
 
