@@ -191,7 +191,7 @@ def _prior_for(fit: Fit, quantity: Quantity, prior: PriorLike | None) -> Prior:
     """Return the prior that the posterior uses. An improper posterior is refused."""
     design, likelihood = fit.design, fit.likelihood
     choice = fit.prior_choice if prior is None else explicit_density(design, prior) or str(prior)
-    if len(design.space) <= _MOST_CHECKED or choice == "auto" and design.model.default_prior:
+    if len(design.space) <= _MOST_CHECKED or (choice == "auto" and design.model.default_prior):
         try:
             found = fit[quantity] if prior is None else posterior(likelihood, choice, quantity)
             if isinstance(found.prior, Prior):

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from objbayes.asymptotics.profile import Profile, Step, solve
+from objbayes.asymptotics.profile import Profile, Step
 from objbayes.asymptotics.regularity import not_applicable
+from objbayes.asymptotics.summits import solve
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves
 from objbayes.numerics.lines import Accuracy, trace_lines

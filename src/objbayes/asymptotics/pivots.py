@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import erfcx, ndtr, ndtri, ndtri_exp
 
-from objbayes.asymptotics.profile import Profile, Step, solve
+from objbayes.asymptotics.profile import Profile, Step
+from objbayes.asymptotics.summits import solve
 from objbayes.asymptotics.tangent import Canonical
 from objbayes.errors import ModelError, unknown_name
 from objbayes.models.likelihood import Likelihood
@@ -176,16 +177,18 @@ class Pivot:
         for turn in range(10 if active.size else 0):
             step = profile.step(each, u)
             r = self._root(each, step)
-            z = self._statistic(each, step, r) if turn else r
+            z = self._statistic(each, step, r)
+            if not turn:  # still far from the profile
+                z = np.where(np.abs(z - r) < 2, z, r)
             slope = np.where(np.abs(r) < 1e-3, -1 / se, -step.slope / r)
             if before is not None:  # the secant slope of z - r, bounded so that it cannot mislead
                 drift = np.fmax(
                     np.fmin((z - r - before[1]) / (step.v - before[0]) / slope, 1), -0.5
                 )
             move = (goal - z) / (slope * (1 + drift))
-            before = (step.v, z - r) if turn else None
+            before = (step.v, z - r) if turn or u.shape[1] == 1 else None
             size = np.abs(goal - z)
-            if turn > 1 and not (unfinished := (size > 1e-6) | (step.distance > 1e-7)).any():
+            if turn > 1 and not (unfinished := (size > 1e-5) | (step.distance > 2e-6)).any():
                 break
             u = u + step.correction + step.tangent * move[:, None]
         if active.size:

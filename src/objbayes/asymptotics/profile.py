@@ -11,7 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.asymptotics.regularity import estimate, not_applicable, redescends
+from objbayes.asymptotics.regularity import estimate, not_applicable
+from objbayes.asymptotics.shapes import redescends
+from objbayes.asymptotics.summits import onto_observations, solve
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
@@ -62,15 +64,6 @@ class _Derivatives:
         self.curved = tuple(np.array(pairs).T)
         second = [derivative(gradient[min(pair)], u[max(pair)]) for pair in pairs]
         self.program = Program([quantity.v, *gradient, *second], u)
-
-
-def solve(matrices: Array, right: Array) -> Array:
-    """Solve a batch of linear systems, giving NaN for the singular ones."""
-    try:
-        return np.linalg.solve(matrices, right)
-    except np.linalg.LinAlgError:
-        singular = (np.linalg.slogdet(matrices)[0] == 0)[:, None, None]
-        return np.linalg.solve(np.where(singular, np.nan, matrices), right)
 
 
 class Profile:
@@ -227,12 +220,10 @@ class Profile:
         """Find points that are beaten by moving a free location onto one of the observations."""
         likelihood, design = self.likelihood, self.likelihood.design
         beaten = np.zeros(len(members), dtype=bool)
-        if redescends(design):
+        if design.identical and redescends(design.model):
             shift = next(g for g in design.model.law.symmetry.generators if not g.dilates)
             if not self.quantity.v.depends_on(*np.array(design.space.u)[shift.rate != 0]):
-                z = likelihood.z[0, :: len(likelihood.weights) // 40 + 1][:, members]
-                location = design.model.law.standardised(step.u.T)[1][0]
-                moved = step.u.T[:, None] + shift.rate[:, None, None] * (z - location)
+                moved = onto_observations(likelihood, members, step.u)
                 beaten = (likelihood(members, moved) > step.value + 1e-6).any(0)
         return beaten
 

@@ -4,20 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from objbayes.asymptotics.summits import summit
 from objbayes.errors import AccuracyError, ObjbayesError
-from objbayes.models.design import Design
-from objbayes.models.law import Law
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.starts import candidates
-from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.peaks import Peak, climb
-from objbayes.numerics.symbolic import Program, constant, derivative
-from objbayes.posterior.modes import climb_from, first_modes
-from objbayes.posterior.target import Target
-from objbayes.priors.density import Density
-
-_FLAT = Density("flat", constant(0))
-_RIVAL = 5.0  # a second mode this close in log likelihood holds too much probability to ignore
+from objbayes.numerics.arrays import Array, quietly
 
 
 @dataclass(frozen=True)
@@ -46,13 +37,7 @@ def not_applicable(cause: str) -> AccuracyError:
 def estimate(likelihood: Likelihood) -> Estimate:
     """Maximise each member's likelihood, and check that the maximum is single and smooth."""
     members, space = likelihood.members, likelihood.design.space
-    peak, rivals = _highest(likelihood)
-    gradient, hessian = likelihood.derivatives(members, peak.x)
-    eye, step = np.eye(len(space)), gradient[:, None] @ peak.basis
-    # On a slope that only flattens out the steps are small too, but the curvature keeps changing.
-    regular = np.abs(peak.basis.mT @ hessian @ peak.basis + eye).max((1, 2)) < 0.01
-    regular &= peak.converged & (np.abs(step).max((1, 2)) < 1e-4)
-    u = np.where(regular[:, None], peak.x + (step @ peak.basis.mT)[:, 0], peak.x)
+    u, hessian, regular, rivals = summit(likelihood)
     causes = {}
     if not regular.all():
         start, steps = candidates(likelihood, wide=False)
@@ -67,59 +52,9 @@ def estimate(likelihood: Likelihood) -> Estimate:
             causes[int(m)] = f"the model is not regular at {space.describe(u[m])}"
     value = likelihood(members, u.T[:, None])[0]
     if causes:
-        value[list(causes)], hessian[list(causes)] = np.nan, -eye
+        value[list(causes)], hessian[list(causes)] = np.nan, -np.eye(len(space))
     failures: dict[int, ObjbayesError] = {m: not_applicable(c) for m, c in causes.items()}
     return Estimate(u, value, -hessian, np.linalg.inv(-hessian), failures)
-
-
-def _highest(likelihood: Likelihood) -> tuple[Peak, dict[int, Array]]:
-    """Return each member's highest mode, and a rival for the members that have one."""
-
-    def refine(members: Array, rough: Peak) -> Peak:
-        exact = likelihood.derivatives
-        return climb(likelihood, members, rough.x, rough.basis, tolerance=1e-4, derivatives=exact)
-
-    rough, others = _modes(likelihood)
-    peak, rivals = refine(likelihood.members, rough), {}
-    if others is not None:
-        rank, members = np.nonzero(others.converged[1:])
-        other = refine(members, others[rank + 1, members])
-        sd = np.linalg.norm(peak.basis[members], axis=2)
-        distinct = other.converged & (np.abs(other.x - peak.x[members]) > 0.01 * sd).any(1)
-        distinct &= other.value > peak.value[members] - _RIVAL
-        rivals = dict(zip(members[distinct].tolist(), other.x[distinct], strict=True))
-    return peak, rivals
-
-
-def _modes(likelihood: Likelihood) -> tuple[Peak, Peak | None]:
-    """Find the highest mode and any others, starting also at single observations if need be."""
-    design, law = likelihood.design, likelihood.design.model.law
-    target = Target(likelihood, _FLAT, design.plain_chart)
-    peak, others = first_modes(target)
-    if not redescends(design):
-        return peak, others
-    rows = np.unique(np.linspace(0, len(likelihood.weights) - 1, 11).round().astype(int))
-    centres = np.sort(likelihood.z, axis=1)[:, rows]
-    d, spread = len(design.space), np.log(0.3 * likelihood.summary[1])
-    placed = law.symmetry.placement(*law.standardised(peak.x.T)[0], *centres, *spread)[:d]
-    known = peak.x[None] if others is None else np.where(np.isnan(others.x), peak.x, others.x)
-    starts = np.concatenate([known.transpose(2, 0, 1), stack(placed, centres[0].shape)], axis=1)
-    basis = np.tile(peak.basis, (starts.shape[1], 1, 1, 1))
-    return climb_from(target, likelihood.members, starts, basis)
-
-
-def redescends(design: Design) -> bool:
-    """Say whether one sample has a location whose log likelihood is not concave."""
-    return design.identical and design.memo.get("redescends", lambda: _bends(design.model.law))
-
-
-def _bends(law: Law) -> bool:
-    form = law.form
-    if form.is_vector or all(g.dilates for g in law.symmetry.generators):
-        return False
-    bend = derivative(derivative(form.logpdf + form.log_jacobian, form.z[0]), form.z[0])
-    z = np.sinh(np.linspace(-3, 3.1, 40))
-    return bool(np.any(Program([bend], form.inputs)(z, *[0.01] * len(form.u))[0] > 1e-9))
 
 
 def _irregularity(likelihood: Likelihood, travel: Array) -> str:

@@ -10,13 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.asymptotics.profile import solve
+from objbayes.asymptotics.shapes import is_full_exponential
+from objbayes.asymptotics.summits import solve
 from objbayes.models.censoring import EXACT, RIGHT
 from objbayes.models.design import Design
 from objbayes.models.functionals import log_tails
 from objbayes.models.law import Law
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variable
 from objbayes.numerics.symbolic.expression import where
 from objbayes.numerics.symbolic.functions import less
@@ -38,7 +39,7 @@ class _Terms:
 
 
 class Canonical:
-    """phi for each member of a batch, whose m.l.e.s are `best`. `version` names its construction."""
+    """phi for each member of a batch, with m.l.e.s `best`. `version` names its construction."""
 
     @quietly
     def __init__(self, likelihood: Likelihood, best: Array) -> None:
@@ -135,7 +136,7 @@ def _motion(design: Design, complete: bool) -> Program | None:
             for u in form.u
             for i, z in enumerate(form.z)
         ]
-    elif complete and design.identical and _is_full_exponential(law, slopes):
+    elif complete and design.identical and is_full_exponential(design.model):
         # Any directions give the canonical parameter, and these cannot be degenerate.
         motion = [derivative(slope, u) for u in form.u for slope in slopes]
     elif form.is_vector:
@@ -150,20 +151,6 @@ def _motion(design: Design, complete: bool) -> Program | None:
             for u in form.u
         ]
     return Program(motion, form.inputs)
-
-
-@quietly
-def _is_full_exponential(law: Law, slopes: list[Expr]) -> bool:
-    """Say whether the scores at all parameter values span only d functions of the observation."""
-    form, d = law.form, len(law.form.u)
-    if form.bounds is not None:
-        return False
-    z, u = 1.5 * scatter(len(form.z), 4 * d + 8), scatter(d, 4 * d + 8)
-    mixed = Program([derivative(slope, x) for x in form.u for slope in slopes], form.inputs)
-    table = stack(mixed(*z[:, None], *u[:, :, None]), (u.shape[1], z.shape[1]))
-    table = table.reshape(d, len(slopes), *table.shape[1:]).transpose(0, 2, 1, 3)
-    table = table.reshape(d * u.shape[1], -1)
-    return bool(np.isfinite(table).all() and np.linalg.matrix_rank(table, rtol=1e-11) == d)
 
 
 def _scored_rule(law: Law, given: Array) -> tuple[Array, Array]:

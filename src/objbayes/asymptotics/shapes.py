@@ -1,0 +1,44 @@
+"""What a model's form says about its likelihood, before any data are seen."""
+
+import numpy as np
+
+from objbayes.models.model import Model
+from objbayes.numerics.arrays import quietly, scatter, stack
+from objbayes.numerics.symbolic import Program, derivative
+
+
+def is_full_exponential(model: Model) -> bool:
+    """Say whether the scores at all parameter values span only d functions of the observation."""
+
+    @quietly
+    def test() -> bool:
+        form, d = model.law.form, len(model.space)
+        mixed = [derivative(score, z) for score in form.score for z in form.z]
+        if form.moving or not form.logpdf.smooth or any(m.depends_on(*form.c) for m in mixed):
+            return False
+        count = 4 * d + 8
+        z, u = 1.5 * scatter(len(form.z), count), scatter(d, count)
+        if form.discrete:
+            z = np.abs(z)
+        values = Program(mixed, form.inputs)(*z[:, None], *u[:, :, None], *np.ones(len(form.c)))
+        table = stack(values, (count, count)).reshape(d, len(z), count, count).swapaxes(1, 2)
+        table = table.reshape(d * count, -1)
+        return bool(np.isfinite(table).all() and np.linalg.matrix_rank(table, rtol=1e-11) == d)
+
+    return model.memo.get("full exponential", test)
+
+
+def redescends(model: Model) -> bool:
+    """Say whether the model has a location in which the log density is not concave."""
+
+    @quietly
+    def test() -> bool:
+        form = model.law.form
+        if form.is_vector or all(g.dilates for g in model.law.symmetry.generators):
+            return False
+        bend = derivative(derivative(form.logpdf + form.log_jacobian, form.z[0]), form.z[0])
+        z, rest = np.sinh(np.linspace(-3, 3.1, 40)), [0.01] * len(form.u) + [1.0] * len(form.c)
+        convex = np.any(Program([bend], form.inputs)(z, *rest)[0] > 1e-9)
+        return bool(convex) and not is_full_exponential(model)
+
+    return model.memo.get("redescends", test)
