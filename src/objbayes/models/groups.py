@@ -9,6 +9,7 @@ from objbayes.models.design import Design
 from objbayes.models.form import Form
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
+from objbayes.numerics.symbolic.functions import log
 
 Motion = tuple[int, Expr]  # an item of z, and its velocity as an expression of z
 _FAR = 12.0  # in u: beyond this the equations lose too many digits to be checked
@@ -94,6 +95,8 @@ def moving_frame(design: Design) -> tuple[Motion, ...] | None:
         k, u = len(form.z), 1.2 * scatter(d, 4)
         trials = [(i, constant(1)) for i in range(k)] + list(enumerate(form.z))
         trials += [(j, form.z[i]) for i, j in combinations(range(k), 2)]
+        if form.bounds is not None and form.bounds[0].value == 0:  # z is y: take powers of it
+            trials.append((0, form.z[0] * log(form.z[0])))
         if d > len(trials):
             return None
         followed = np.isfinite(_velocities(design, tuple(trials), u)).all((0, 1))

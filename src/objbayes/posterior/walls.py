@@ -33,14 +33,27 @@ def climb_inside(target: Target, members: Array, x: Array, basis: Array) -> Peak
     """Climb as `climb` does, from points that need not be possible, to one clear of the walls."""
     room = _room(target)
 
-    def cushioned(members: Array, w: Points) -> Array:
-        crowding = (np.maximum(room(members, w), 0) ** -2.0).sum(0)
-        return np.asarray(target(members, w) - 0.5 * np.log1p(crowding))
-
     x = _enter(room, members, x, basis)
     target.settle(members, stack(target.chart.to_u(*x.T), members.shape), np.full(len(x), -np.inf))
-    peak = climb(cushioned, members, x, basis, rounds=150)
+    peak = climb(_cushioned(target, room), members, x, basis, rounds=150)
     return replace(peak, value=np.fmax(target(members, peak.x.T[:, None])[0], -np.inf))
+
+
+def approach_walls(target: Target, peak: Peak) -> Peak:
+    """Follow the result of `climb_inside` to the maximum itself, as the barrier is weakened."""
+    room, members = _room(target), target.likelihood.members
+    for weight in 20.0 ** np.arange(1, 8):
+        function = _cushioned(target, room, weight)
+        peak = climb(function, members, peak.x, peak.basis / 20, spacing=0.05, tolerance=0.02)
+    return replace(peak, value=np.fmax(target(members, peak.x.T[:, None])[0], -np.inf))
+
+
+def _cushioned(target: Target, room: Batched, weight: float = 1.0) -> Batched:
+    def function(members: Array, w: Points) -> Array:
+        crowding = (np.maximum(room(members, w), 0) ** -2.0).sum(0)
+        return np.asarray(weight * target(members, w) - 0.5 * np.log1p(crowding))
+
+    return function
 
 
 def _room(target: Target) -> Batched:

@@ -29,8 +29,7 @@ from objbayes.priors.density import Density
 from objbayes.priors.jumps import between_ends, log_prior_of_jumps
 
 _ERROR, _JUMP_ERROR = 1e-6, 1e-5
-_FAR = 25.0  # in u
-_NOTE = "The model is not regular, so this is the limit of Proposition 0.1, not Fisher information."
+_FAR = 12.0  # in u
 
 
 def is_regular(design: Design) -> bool:
@@ -84,25 +83,35 @@ def _edges(law: Law) -> Edges:
     return law.form.model.memo.get("edges", lambda: Edges(law))
 
 
-def nonregular_prior(design: Design, quantity: Quantity) -> Density:
-    """Return the reference prior for `quantity` in a model that is not regular."""
-    scheme = design.scheme
-    if scheme is not None and np.isfinite([*scheme.limits.flat, *scheme.window.flat]).any():
-        raise _unknown(design, "the design censors or truncates it at fixed limits")
+def special_prior(design: Design, quantity: Quantity) -> Density | None:
+    """Return a non-regular model's reference prior, unless it must be built from `log_rates`."""
+    if _has_fixed_limits(design):
+        return None
     linear = all(derivative(quantity.v, u).value is not None for u in design.space.u)
     if (linear or len(design.space) == 1) and affine_group(design) is not None:
         # Every step is a pure location or scale problem, for which the limit is known exactly.
-        return Density("reference", constant(0), notes=(_NOTE,))
+        return Density("reference", constant(0))
     if design.identical and len(design.space) == 1 and _only_jumps(design.model.law):
         return _jumping_prior(design)
-    _require_edges(design)
+    return None
+
+
+def nonregular_prior(design: Design, quantity: Quantity) -> Density:
+    """Return the reference prior for `quantity` in a model that is not regular."""
+    if (found := special_prior(design, quantity)) is not None:
+        return found
     for chart in design.charts(quantity):
         if chart.complete and (log := _factorised(design, chart)) is not None:
-            return Density("reference", chart.density_in_u(log), chart, log, _ERROR, (_NOTE,))
+            return Density("reference", chart.density_in_u(log), chart, log, _ERROR)
     raise NoPriorError(
         f"The reference prior for {quantity.name} in the non-regular {design.model!r} does not "
-        "factorise. Use prior='right_haar' if the model has one, or a prior of your own."
+        "factorise. Use prior='auto', or a prior of your own."
     )
+
+
+def _has_fixed_limits(design: Design) -> bool:
+    scheme = design.scheme
+    return bool(scheme and (np.isfinite(scheme.limits).any() or np.isfinite(scheme.window).any()))
 
 
 def _only_jumps(law: Law) -> bool:
@@ -122,18 +131,20 @@ def _jumping_prior(design: Design) -> Density:
         if law.form.moving and _edges(law).powers.min() == 0:
             ends = _edges(law).rates(u)[:, :, 0].T
             ahead, behind = np.vstack([ahead, ends.clip(0)]), np.vstack([behind, (-ends).clip(0)])
-        return np.where(np.abs(u[0]) < _FAR / 2, log_prior_of_jumps(ahead.T, behind.T), np.nan)
+        return np.where(np.abs(u[0]) < _FAR, log_prior_of_jumps(ahead.T, behind.T), np.nan)
 
     log = term(log_prior, np.array([0.2]), [0], design.space.u)
     if log.value is not None and np.isnan(log.value):
         raise _unknown(design, "its jump is too slight to be resolved")
-    return Density("reference", log, error=_JUMP_ERROR, notes=(_NOTE,))
+    return Density("reference", log, error=_JUMP_ERROR)
 
 
 def _require_edges(design: Design) -> None:
     """Refuse the kinds of irregularity for which the limit is not known."""
     law = design.model.law
-    if law.form.atoms:
+    if _has_fixed_limits(design):
+        cause = "the design censors or truncates it at fixed limits"
+    elif law.form.atoms:
         cause = "its points move, but not by a shift or a change of scale"
     elif law.form.discrete:
         cause = "the range of its counts moves"
@@ -162,7 +173,11 @@ def _factorised(design: Design, chart: Chart) -> Expr | None:
     point = 0.2 + 0.1 * scatter(d, 1)[:, 0]
 
     def pivot(j: int) -> Costly:
-        return lambda w: _log_rates(design, chart, w)[j]
+        def function(w: Array) -> Array:
+            u = stack(chart.to_u(*w), w[0].shape)
+            return np.asarray(log_rates(design, u, chart.jacobian(u))[j])
+
+        return function
 
     if d > 1 and any(
         interaction(pivot(j), point, [j], [i for i in range(d) if i != j]) > NO_INTERACTION
@@ -174,18 +189,20 @@ def _factorised(design: Design, chart: Chart) -> Expr | None:
 
 
 @quietly
-def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
+def log_rates(design: Design, u: Array, jacobian: Array) -> Array:
     """Return the log precision of each coordinate, given the earlier ones but not the later ones.
 
+    This takes the place of log sqrt(h_j), for coordinates in which du/dw is `jacobian` (P, d, d).
     From the last coordinate to the first, each is pinned by an end of the support that it moves
     and no later one has used, or else by its score.
     """
-    law, d = design.model.law, len(w)
-    edges, u = _edges(law), stack(chart.to_u(*w), w[0].shape)
-    jacobian, rates = chart.jacobian(u), edges.rates(u)
+    _require_edges(design)
+    law, d = design.model.law, len(u)
+    edges = _edges(law)
+    rates = edges.rates(u)
     ends, sizes = rates @ jacobian, np.linalg.norm(np.abs(rates) @ np.abs(jacobian), axis=1)
     scores = law.information_root(u)[0] @ jacobian if d > 1 else np.zeros_like(jacobian)
-    out = np.empty((d, w.shape[1]))
+    out = np.empty(u.shape)
     for j in reversed(range(d)):
         size = np.linalg.norm(ends[:, :, j], axis=1)
         pinned = (size > 1e-9 * sizes[:, j]) | (d == 1)
@@ -198,7 +215,7 @@ def _log_rates(design: Design, chart: Chart, w: Array) -> Array:
     # Far out, an end is known to too few digits for the density to be followed up to it.
     standard = law.standardised(u)[0]
     low, high = law.bounds(standard)
-    resolved = ~(high - low < 1e-7 * np.abs(low)) & (np.abs(u) < _FAR).all(0)
+    resolved = ~(high - low < 1e-7 * np.abs(low))
     if d > 1:
         resolved &= np.abs(logsumexp(law.rule(standard).log_weight)) < 1e-8
     return np.where(resolved, out, np.nan)
