@@ -85,6 +85,7 @@ def _halves(f: Any, x: Any) -> Any:
 
 
 _OF_ONE: list[tuple[Form, int]] = [
+    (lambda f, x: abs(x), 0),
     (lambda f, x: f.trigamma(x), 0),
     (lambda f, x: x * f.trigamma(x) - 1, 0),
     (lambda f, x, c: x + c, 1),
