@@ -218,7 +218,7 @@ def log_rates(design: Design, u: Array, jacobian: Array) -> Array:
     resolved = ~(high - low < 1e-7 * np.abs(low))
     if d > 1:
         resolved &= np.abs(logsumexp(law.rule(standard).log_weight)) < 1e-8
-    return np.where(resolved, out, np.nan)
+    return np.where(resolved & np.isfinite(out), out, np.nan)
 
 
 def _regression(columns: Array, j: int) -> Array:
