@@ -1,12 +1,42 @@
 """The joint posterior of all the parameters, under one overall prior."""
 
-from typing import Any
+from __future__ import annotations
 
-from objbayes.api.prior import Prior
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from objbayes.api import rules
+from objbayes.api.choice import posterior
+from objbayes.api.marginal import Marginal, check_level
+from objbayes.api.presentation import JointOutput
+from objbayes.api.prior import Prior, QuantityLike
+from objbayes.api.storage import Stored, recorded
+from objbayes.errors import (
+    AccuracyError,
+    ImproperPosteriorError,
+    ModelError,
+    NoPriorError,
+    ObjbayesError,
+)
 from objbayes.models.likelihood import Likelihood
+from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
-from objbayes.numerics.arrays import Array
+from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.memo import Memo
+from objbayes.posterior.collapsed import memo_of
+from objbayes.posterior.marginal import marginal
 from objbayes.posterior.optimum import maximum
+from objbayes.posterior.regions import Landscape
+from objbayes.posterior.sampled import TOLERANCE
+from objbayes.posterior.sampling import Sampler, sampler
+from objbayes.priors.density import Density
+
+if TYPE_CHECKING:
+    from objbayes.api.fit import Fit
+
+MOST_NUMBERS = 50_000_000  # draws times parameters
 
 
 def named_point(space: Space, u: Array) -> dict[str, Any]:
@@ -14,14 +44,158 @@ def named_point(space: Space, u: Array) -> dict[str, Any]:
     return {name: x if x.ndim else float(x) for name, x in space.constrain(u).items()}
 
 
-class Joint:
+class Region(Stored):
+    """The values of `names` whose joint posterior density is highest.
+
+    They have probability `level`, to within `error`.
+    """
+
+    def __init__(self, landscape: Landscape, level: float, prior: Prior, method: str) -> None:
+        self._landscape, self.level, self.prior, self.method = landscape, level, prior, method
+        self.names = [quantity.name for quantity in landscape.quantities]
+        self._cut, self.error = landscape.threshold(level)
+
+    def contains(self, *values: Any, **named: Any) -> Any:
+        """Say whether points lie inside. Give one value or array for each name, in order or by name."""
+        given = {**dict(zip(self.names, values, strict=False)), **named}
+        if len(values) + len(named) != len(self.names) or given.keys() != set(self.names):
+            raise ModelError(f"Give one value for each of {', '.join(self.names)}, and no others.")
+        try:
+            x = np.broadcast_arrays(*(np.asarray(given[name], dtype=float) for name in self.names))
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"The values {given!r:.80} must be numbers, or arrays of one shape."
+            ) from None
+        pairs = zip(self._landscape.quantities, x, strict=True)
+        v = np.array([quantity.scale.coordinate(part.ravel()) for quantity, part in pairs])
+        inside = (self._landscape.height(v) >= self._cut).reshape(x[0].shape)
+        return inside if inside.ndim else bool(inside)
+
+    def boundary(self) -> Array:
+        """Return the outline of a region of two quantities, of shape (points, 2).
+
+        Each curve is closed. If there are several, a row of NaN separates them.
+        """
+        if len(self.names) != 2:
+            raise ModelError(
+                f"A region of {len(self.names)} quantities has no outline to draw. Choose two, or "
+                "use .contains()."
+            )
+        return self._landscape.outline(self._cut)
+
+    def __repr__(self) -> str:
+        return (
+            f"{100 * self.level:g}% highest-density region of {', '.join(self.names)} "
+            f"({self.prior.rule} prior, {self.method}, error {self.error:.0e})"
+        )
+
+
+class Joint(JointOutput):
     """The posterior of all the parameters together. Its marginals may differ from `fit[q]`."""
 
-    def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
-        self.likelihood, self.prior = likelihood, prior
+    def __init__(
+        self, likelihood: Likelihood, prior: Prior, resolve: Callable[[QuantityLike], Quantity]
+    ) -> None:
+        self.likelihood, self.prior, self.resolve = likelihood, prior, resolve
+        self._results = Memo()
+
+    @property
+    def sampler(self) -> Sampler:
+        """The source of weighted points and draws."""
+        if getattr(self.likelihood.design.model.law.form, "atoms", None):
+            raise ModelError(
+                "This model's posterior is a few separate points, so it has no region or "
+                "prediction. Ask for the parameter itself, or for draws."
+            )
+        return sampler(self.likelihood, self.prior.density)
+
+    @property
+    def method(self) -> str:
+        """The route by which draws and regions are made."""
+        if len(self.likelihood.design.space) == 1:
+            return self[self.likelihood.design.plain_chart.quantity].method
+        return next(self.sampler.samples(TOLERANCE)).method
+
+    @recorded
+    def __getitem__(self, quantity: QuantityLike) -> Marginal:
+        found = quantity if isinstance(quantity, Quantity) else self.resolve(quantity)
+
+        def make() -> Marginal:
+            distribution, method = marginal(self.likelihood, self.prior.density, found)
+            return Marginal(found.name, distribution, self.prior, method, (self.likelihood, found))
+
+        return self._results.get(found, make)
+
+    __iter__ = None  # indexed by quantity, not by position
 
     def mode(self) -> dict[str, Any]:
         """Return the parameters at which the posterior density, in those parameters, is highest."""
         return named_point(
             self.likelihood.design.space, maximum(self.likelihood, self.prior.density)
         )
+
+    @quietly
+    def draws(self, n: int = 4000, *, rng: Any = 0) -> dict[str, Array]:
+        """Return `n` equally weighted draws of each parameter; a vector's items are columns."""
+        design = self.likelihood.design
+        most = MOST_NUMBERS // len(design.space)
+        if not isinstance(n, int | np.integer) or not 0 < n <= most:
+            raise ModelError(f"The number of draws is {n!r}. Give a whole number from 1 to {most:,}.")
+        generator = np.random.default_rng(0 if rng is None else rng)
+        if len(design.space) > 1:
+            return design.space.constrain(self.sampler.draws(int(n), generator))
+        only = design.plain_chart.quantity
+        values = self[only].ppf(generator.random(n).clip(1e-16))
+        return design.space.constrain(design.plain_chart.to_u(only.scale.coordinate(values)))
+
+    @recorded
+    def region(self, names: Sequence[QuantityLike] | None = None, level: float = 0.95) -> Region:
+        """Return the highest-density region of some quantities, by default all the parameters."""
+        check_level(level)
+        space = self.likelihood.design.space
+        if names is None:
+            quantities = [Quantity.of(name, space.scalars[name], space) for name in space.names]
+        else:
+            quantities = [self.resolve(q) for q in ([names] if isinstance(names, str) else names)]
+        if not 0 < len(quantities) <= len(space):
+            raise ModelError(
+                f"A region needs from 1 to {len(space)} quantities, not {len(quantities)}. The "
+                f"parameters are {', '.join(space.names)}."
+            )
+        key = tuple((q.name, q.value) for q in quantities)
+        landscape = self._results.get(key, lambda: Landscape(self.sampler, quantities))
+        return Region(landscape, level, self.prior, next(self.sampler.samples(TOLERANCE)).method)
+
+    def __repr__(self) -> str:
+        title = f"Joint posterior of {self.likelihood.design.model!r}, {self.prior.rule} prior"
+        return "\n".join([title, *self.prior.notes])
+
+
+def joint_of(fit: Fit) -> Joint:
+    """Return a fit's joint posterior, having checked that it is proper."""
+    likelihood, choice = fit.likelihood, fit.prior_choice
+    prior = memo_of(likelihood).get(("overall", choice), lambda: _overall(likelihood, choice))
+    return Joint(likelihood, prior, fit.quantity)
+
+
+def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
+    """Return the prior that was asked for or, for "auto", the first with a proper posterior."""
+    design = likelihood.design
+    first = design.plain_chart.quantity
+    if choice != "auto":
+        found = posterior(likelihood, choice, first).prior
+        assert isinstance(found, Prior)
+        return found
+    refusals: list[ObjbayesError] = []
+    for option in rules.overall_options(design, likelihood):
+        if isinstance(option, NoPriorError):
+            refusals.append(option)
+            continue
+        try:
+            marginal(likelihood, option, first)
+        except (ImproperPosteriorError, AccuracyError) as refusal:
+            refusals.append(refusal)
+            continue
+        return Prior(design, option, tuple(str(r).split(". ")[0].rstrip(".") + "." for r in refusals))
+    posterior(likelihood, choice, first)  # its refusal also gives the remedy
+    raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])

@@ -53,11 +53,11 @@ class Transport:
         none = np.zeros((0, d))
         return Transport(centre, root, np.zeros(d), np.ones(d), np.full((2, d), 1e-3), none, none)
 
-    def guarded(self, margin: float = 1.0) -> "Transport":
+    def guarded(self) -> "Transport":
         """Return a wider map with heavier tails, under which importance weights die away."""
         d = len(self.centre)
-        tails = np.hypot(self.tails, margin * _GUARD[0] / d**0.25)
-        return replace(self, tails=tails, scale=self.scale * (1 + margin * _GUARD[1] / d**0.75))
+        tails = np.hypot(self.tails, 0.2 / d**0.25)
+        return replace(self, tails=tails, scale=self.scale * (1 + 0.9 / d**0.75))
 
     def __call__(self, n: Array) -> tuple[Array, Array]:
         """Map normal points (d, N) to x, and return their log density, up to a constant in d."""
@@ -91,9 +91,6 @@ class Transport:
                 widen[k, k + 1 :] += step
                 y[k + 1 :] *= np.exp(-step[:, None] * _widening(y[k]))
         return Transport(centre, root, *_margins(y, weights), widen, bend)
-
-
-_GUARD = [0.35, 0.3]
 
 
 def _slopes(y: Array, feature: Array, weights: Array) -> Array:

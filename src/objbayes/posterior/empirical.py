@@ -38,6 +38,14 @@ def tail_index(terms: Array) -> float:
     return float(np.nan_to_num(np.log(top[1:] / top[0]).mean(), nan=np.inf))
 
 
+def unreachable_moment() -> AccuracyError:
+    """Word the refusal of a moment that sampling cannot settle."""
+    return AccuracyError(
+        "This moment depends on a tail too far out to sample, and may be infinite. Use the median "
+        "and an interval instead."
+    )
+
+
 @dataclass(frozen=True)
 class Empirical:
     """One distribution: a smoothed continuous part on a grid in t, and any point masses.
@@ -59,6 +67,11 @@ class Empirical:
     v: Array
     weights: Array
     moments: float | None = None
+    doubtful: bool = False  # whether moments may be infinite though no point shows it
+
+    def lightened(self) -> "Empirical":
+        """Return the distribution without its points, which only moments need."""
+        return replace(self, v=np.empty((0, 1)), weights=np.empty((0, 1)))
 
     def _t(self, x: Array) -> Array:
         return np.asarray(unstretch((self.scale.coordinate(x) - self.centre) / self.width))
@@ -106,13 +119,9 @@ class Empirical:
         if self.moments is None and np.isinf(self.scale.high - self.scale.low):
             sizes = np.abs(terms)
             spread = replicate_error(sizes.sum(0), self.weights.sum(0)) / sizes.sum()
-            if not (tail_index(sizes) < HEAVIEST and sizes.max() < 0.005 * sizes.sum() > 0) or (
-                spread > 0.02
-            ):
-                raise AccuracyError(
-                    "This moment depends on a tail too far out to sample, and may be infinite. "
-                    "Use the median and an interval instead."
-                )
+            even = tail_index(sizes) < HEAVIEST and sizes.max() < 0.01 * sizes.sum()
+            if self.doubtful or not (even and spread < 0.02):
+                raise unreachable_moment()
         return float(terms.sum())
 
 

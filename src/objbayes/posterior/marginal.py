@@ -1,55 +1,115 @@
-"""Chooses the route to a quantity's marginal posterior."""
+"""Chooses the route to a quantity's marginal posterior: the most exact that is affordable."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, ImproperPosteriorError, ModelError
+from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
+from objbayes.models.charts import Chart
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
+from objbayes.numerics.arrays import quietly
+from objbayes.posterior.atoms import enumerate_atoms
+from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
 from objbayes.posterior.distribution import Distribution
-from objbayes.posterior.quadrature import MOST_PARAMETERS, Marginals, integrate
+from objbayes.posterior.quadrature import MOST_PARAMETERS, Marginals, integrate, integrate_located
+from objbayes.posterior.sampled import sample_marginals
 from objbayes.priors.density import Density
+
+EXACT = "exact block + quadrature"
+_EXACT_TOLERANCE = 1e-8
+# Quadrature takes about 25 points on each axis, each a pass over the rows.
+_MOST_ROWS = {1: np.inf, 2: np.inf, 3: 400, 4: 12}
+
+
+def affordable(likelihood: Likelihood, dimension: int, passes: int = 1) -> bool:
+    """Say whether nested quadrature in `dimension` coordinates is cheap for these data."""
+    return len(likelihood.weights) * passes <= _MOST_ROWS.get(dimension, 0)
+
+
+@quietly
+def exactly(
+    likelihood: Likelihood, prior: Density, plan: Plan | None, tolerance: float | None = None
+) -> Marginals | None:
+    """Integrate a plan's block exactly and the rest by quadrature, if that is affordable."""
+    if plan is None or (left := len(plan.chart.w)) > 3:
+        return None
+    target = Collapsed(likelihood, prior, plan)
+    if not (target.block.only_scales or affordable(likelihood, left, len(plan.inner))):
+        return None
+    tolerance = tolerance or (_EXACT_TOLERANCE if left <= 2 else None)
+    result = integrate_located(target, *target.locate(), tolerance)
+    return replace(result, method=EXACT)
+
+
+def _chart(likelihood: Likelihood, prior: Density, quantity: Quantity) -> Chart | None:
+    charts = likelihood.design.charts(quantity)
+    return prior.chart if prior.chart in charts else next(iter(charts), None)
 
 
 def marginals(
     likelihood: Likelihood, prior: Density, quantity: Quantity, tolerance: float | None = None
 ) -> Marginals:
     """Return the posterior of `quantity` for each data set, or the reason why it has none."""
-    design = likelihood.design
-    charts = design.charts(quantity)
-    if len(design.space) > MOST_PARAMETERS:
-        raise ModelError(
-            f"The model has {len(design.space)} parameters; the limit is {MOST_PARAMETERS}."
-        )
-    if not charts:
-        raise ModelError(
-            f"{quantity.name} is monotone in no parameter. Ask for a monotone quantity, and "
-            "transform its interval."
-        )
-    return integrate(
-        likelihood, prior, prior.chart if prior.chart in charts else charts[0], tolerance
-    )
+    design, d = likelihood.design, len(likelihood.design.space)
+    if atoms := getattr(design.model.law.form, "atoms", None):
+        return enumerate_atoms(likelihood, prior, quantity, atoms)
+    if (chart := _chart(likelihood, prior, quantity)) is not None:
+        if d > 2 or not design.identical:
+            plan = plan_for_chart(likelihood, prior, chart)
+            if result := exactly(likelihood, prior, plan, tolerance):
+                return result
+        if affordable(likelihood, d):
+            return integrate(likelihood, prior, chart, tolerance)
+    return sample_marginals(likelihood, prior, quantity, tolerance)
 
 
 def marginal(
     likelihood: Likelihood, prior: Density, quantity: Quantity
 ) -> tuple[Distribution, str]:
     """Return the posterior of `quantity` for one data set and the route's name, or raise."""
+    design, d = likelihood.design, len(likelihood.design.space)
+    result, chart = marginals(likelihood, prior, quantity), _chart(likelihood, prior, quantity)
+    failure = result.failures.get(0)
+    if chart is None or result.method == "enumeration":
+        pass
+    elif result.method not in ("quadrature", EXACT):
+        if isinstance(failure, AccuracyError) and d <= MOST_PARAMETERS and chart.complete:
+            result = integrate(likelihood, prior, chart)
+    elif not chart.complete and not _holds_all_mass(likelihood, prior, result):
+        result = sample_marginals(likelihood, prior, quantity)
+    elif isinstance(failure, AccuracyError):
+        result = _second_opinion(likelihood, prior, quantity, failure)
+    return result.single(), result.method
+
+
+def _holds_all_mass(likelihood: Likelihood, prior: Density, result: Marginals) -> bool:
+    """Say whether a chart misses no probability, as it does where its quantity is infinite."""
     design = likelihood.design
-    result = marginals(likelihood, prior, quantity)
-    if isinstance(result.failures.get(0), AccuracyError):
-        # A divergence that is a thin spike in one chart is a tail in another.
-        for name in design.space.names:
-            other = marginals(likelihood, prior, design.quantity(name))
-            if isinstance(other.failures.get(0), ImproperPosteriorError):
-                raise other.failures[0]
-    distribution = result.single()
-    if not any(chart.complete for chart in design.charts(quantity)):
-        whole = marginals(likelihood, prior, design.quantity(design.space.names[0]))
-        whole.single()
-        lost = -np.expm1(result.log_mass[0] - whole.log_mass[0])
-        if lost > 1e-5 + distribution.error[0]:
-            raise ModelError(
-                f"{quantity.name} is infinite, undefined or at the end of its range with posterior "
-                f"probability {lost:.2g}, so it has no interval. Ask for a quantile instead."
-            )
-    return distribution, result.method
+    if result.failures:
+        return False
+    whole = marginals(likelihood, prior, design.plain_chart.quantity)
+    if whole.failures or whole.method != result.method or result.method == EXACT:
+        return False
+    lost = -np.expm1(result.log_mass[0] - whole.log_mass[0])
+    return bool(lost < 1e-5 + result.single().error[0])
+
+
+def _second_opinion(
+    likelihood: Likelihood, prior: Density, quantity: Quantity, failure: ObjbayesError
+) -> Marginals:
+    """Find out why quadrature failed, or sample what it could not integrate."""
+    design = likelihood.design
+    if len(design.space) > 2:
+        result = sample_marginals(likelihood, prior, quantity)
+        if not isinstance(result.failures.get(0), AccuracyError):
+            return result
+        raise failure
+    # A divergence that is a thin spike in one chart is a tail in another.
+    others = [marginals(likelihood, prior, design.quantity(name)) for name in design.space.names]
+    for other in others:
+        if isinstance(other.failures.get(0), ImproperPosteriorError):
+            raise other.failures[0]
+    if any(other.failures for other in others):
+        raise failure
+    return sample_marginals(likelihood, prior, quantity)

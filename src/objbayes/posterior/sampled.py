@@ -1,0 +1,105 @@
+"""Marginal posteriors from weighted points. The quantity may have any form."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from objbayes.errors import ModelError, ObjbayesError
+from objbayes.models.design import Design
+from objbayes.models.scales import Scale
+from objbayes.models.likelihood import Likelihood
+from objbayes.models.quantities import Quantity
+from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.symbolic import Expr, Program
+from objbayes.posterior.distribution import Distribution
+from objbayes.posterior.empirical import Empirical, Stacked, from_points
+from objbayes.posterior.quadrature import Marginals
+from objbayes.posterior.sampling import Sample, Sampler, samplers, unsampled
+from objbayes.priors.density import Density
+
+TOLERANCE = 1e-3
+WORST_ERROR = 0.03
+_NEGLIGIBLE = 1e-6
+
+
+@quietly
+def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Array:
+    """Return v at each point. Where its formula fails, it takes the limit that it was nearing."""
+    design, u, weights = likelihood.design, sample.u, sample.weights
+    program = design.memo.get(("v", quantity), lambda: Program([quantity.v], design.space.u))
+    v = stack(program(*u), weights.shape)[0]
+    missing = np.isnan(v)
+    if not (lost := weights[missing].sum()) > 0:
+        return v
+    known = np.isfinite(v) & (weights > 0)
+    if known.any():
+        # Close in on the edge from several sides, and see whether v runs off to one infinity.
+        inside, outside = (u[:, x][:, np.argsort(-weights[x])[:16]] for x in (known, missing))
+        inside, path = inside[:, np.arange(outside.shape[1]) % inside.shape[1]], []
+        for _ in range(30):
+            middle = (inside + outside) / 2
+            defined = ~np.isnan(program(*middle)[0])
+            inside, outside = np.where(defined, middle, inside), np.where(defined, outside, middle)
+            path.append(program(*inside)[0])
+        early, late = path[19] - path[9], path[29] - path[19]
+        running = np.isinf(path[-1]) | (np.abs(late) > 0.2 * np.abs(early))
+        side = np.where(np.isinf(path[-1]), np.sign(path[-1]), np.sign(late)) * running
+        if abs(side.mean()) > 0.7:
+            return np.where(missing, np.sign(side.mean()) * np.inf, v)
+    if lost > _NEGLIGIBLE:
+        raise ModelError(
+            f"{quantity.name} is undefined with posterior probability {lost:.2g}, so it has no "
+            "interval. Ask for a quantity that exists at all parameter values, such as a quantile."
+        )
+    return v
+
+
+def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
+    """Say whether scale(v) is the exponential of a location whose spread is unknown.
+
+    Such a location has tails like Student's, so the moments are infinite, but by way of values far
+    beyond any sample.
+    """
+    generators = design.model.law.symmetry.generators
+    if len(generators) < 2 or not np.abs(scale.value(np.array([-300.0, 300.0]))).max() > 1e100:
+        return False
+    loaded = design.loadings[:, generators[0].pivot].any(0)
+    locations = [u for u, yes in zip(design.space.u, loaded, strict=True) if yes]
+    return any(x.depends_on(*locations) for x in v)
+
+
+def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Empirical, Sample]:
+    for sample in source.samples(tolerance):
+        v = coordinate(source.target.likelihood, quantity, sample)
+        found = from_points(v, sample.weights, quantity.scale, sample.chains)
+        if found.error[0] < tolerance:
+            break
+    if not found.error[0] < max(WORST_ERROR, tolerance):
+        raise unsampled(f"the error for {quantity.name} is about {found.error[0]:.1g}")
+    doubtful = exponential_of_location(source.target.likelihood.design, quantity.scale, quantity.v)
+    return replace(found, doubtful=doubtful), sample
+
+
+def sample_marginals(
+    likelihood: Likelihood, prior: Density, quantity: Quantity, tolerance: float | None = None
+) -> Marginals:
+    """Return the posterior of `quantity` for each data set, one after another."""
+    single = len(likelihood.members) == 1
+    tolerance = max(tolerance or 0, TOLERANCE / 10) if tolerance and single else None
+    parts: dict[int, Distribution] = {}
+    failures: dict[int, ObjbayesError] = {}
+    method, log_mass = "lattice importance sampling", []
+    pending = dict(enumerate(samplers(likelihood, prior)))
+    for member in list(pending):
+        source = pending.pop(member)  # a batch keeps no member's points
+        try:
+            if isinstance(source, ObjbayesError):
+                raise source
+            found, sample = _estimate(source, quantity, tolerance or TOLERANCE * (1 if single else 15))
+        except ObjbayesError as failure:
+            failures[member] = failure
+            continue
+        parts[member], method = found if single else found.lightened(), sample.method
+        log_mass.append(sample.log_mass)
+    whole = None if not parts else parts[0] if single else Stacked(list(parts.values()))
+    return Marginals(np.array(list(parts), dtype=int), whole, failures, method, np.array(log_mass))

@@ -1,0 +1,145 @@
+"""Modes and divergences of a posterior with many parameters."""
+
+import numpy as np
+
+from objbayes.errors import ObjbayesError
+from objbayes.models.starts import candidates
+from objbayes.numerics.arrays import Array, Points, stack
+from objbayes.numerics.peaks import Derivatives, Peak, climb
+from objbayes.numerics.symbolic import Program
+from objbayes.posterior.propriety import limit_of, probe_rays
+from objbayes.posterior.quadrature import improper, locate
+from objbayes.posterior.target import Target
+from objbayes.posterior.walls import has_walls
+
+_MOST_FOR_DIFFERENCES = 6
+_MOST_ITEMS = 1_000_000  # rows times points, at once
+_RADII = np.array([6.0, 24.0, 96.0])
+
+
+def in_blocks(target: Target, member: int, x: Array) -> Array:
+    """Evaluate one member's target at points (d, N), within bounded memory."""
+    most = int(np.clip(_MOST_ITEMS // len(target.likelihood.weights), 4, 8192))
+    members = np.array([member])
+    blocks = (x[:, i : i + most, None] for i in range(0, x.shape[1], most))
+    return np.concatenate([target(members, block)[:, 0] for block in blocks])
+
+
+def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
+    """Find each member's modes, and the members with no proper posterior, where w is u."""
+    likelihood = target.likelihood
+    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < 2000
+    if few or not likelihood.smooth or has_walls(target):
+        peak, others, failures = locate(target)
+    else:
+        peak, others = _newton(target), None
+        directions = probe_rays(target, likelihood.members, peak).divergences
+        failures = {member: improper(target.prior, text) for member, text in directions.items()}
+    for member in likelihood.members:
+        if np.isfinite(peak.value[member]) and (text := _plateau(target, member, peak[member])):
+            failures[int(member)] = improper(target.prior, text)
+    return peak, others, failures
+
+
+def _derivatives(target: Target, steps: Array) -> Derivatives:
+    """Differentiate the likelihood exactly, and the prior along each axis by differences."""
+    likelihood, d = target.likelihood, len(steps)
+    prior = Program([target.prior.log], likelihood.design.space.u)
+    offsets = np.hstack([np.zeros((d, 1)), np.eye(d), -np.eye(d)])[:, :, None]
+
+    def derivatives(members: Array, u: Array) -> tuple[Array, Array]:
+        gradient, hessian = likelihood.derivatives(members, u)
+        h = 0.1 * np.fmin(np.abs(hessian[:, range(d), range(d)].T) ** -0.5, 30 * steps[:, members])
+        points = u.T[:, None] + offsets * h[:, None]
+        values = stack(prior(*points), points[0].shape)[0]
+        up, down = values[1 : d + 1] - values[0], values[d + 1 :] - values[0]
+        hessian[:, range(d), range(d)] += np.minimum((up + down) / h**2, 0).T
+        return gradient + ((up - down) / (2 * h)).T, hessian
+
+    return derivatives
+
+
+def _newton(target: Target) -> Peak:
+    """Climb from the best starting value, at a cost that grows slowly with the dimension."""
+    likelihood, members = target.likelihood, target.likelihood.members
+    u, steps = candidates(likelihood, wide=True)
+    target.settle(members, u[:, 0], np.full(len(members), -np.inf))
+    best = np.fmax(target(members, u), -np.inf).argmax(0)
+    peak = climb(
+        target,
+        members,
+        u[:, best, members].T,
+        steps.T[:, :, None] * np.eye(len(u)),
+        tolerance=0.05,
+        rounds=150,
+        derivatives=_derivatives(target, steps),
+    )
+    target.settle(members, peak.x.T, peak.value)
+    return peak
+
+
+def _plateau(target: Target, member: int, peak: Peak) -> str | None:
+    """Word a direction, along no axis, in which the density never falls, as under separation.
+
+    Newton's method creeps along such a direction for ever, so its later steps point the way.
+    """
+    likelihood, members = target.likelihood, np.array([member])
+    start, steps = (x[..., member] for x in candidates(likelihood, wide=False))
+    steps = steps.ravel()
+    axis = steps * np.linalg.svd(np.nan_to_num(peak.basis / steps[:, None]))[0][:, 0]
+    length = np.linalg.norm(np.linalg.lstsq(np.nan_to_num(peak.basis), axis)[0])
+    near = peak.x[:, None] + np.outer(axis / length, [-6, 6])
+    if peak.converged and (in_blocks(target, member, near) < peak.value - 3).all():
+        return None
+    if not likelihood.smooth:
+        return None
+    derivatives = _derivatives(target, np.tile(steps[:, None], len(likelihood.members)))
+    path = [Peak(start.T, np.empty(1), np.diag(steps)[None], np.empty(1))]
+    for tolerance in (1e-2, 1e-4, 1e-5):
+        x, basis = path[-1].x, path[-1].basis
+        path.append(climb(target, members, x, basis, tolerance=tolerance, derivatives=derivatives))
+    travel = (path[-1].x - path[-2].x)[0]
+    if not np.abs(travel / steps).max() > 0.5:
+        return None
+    values = in_blocks(target, member, path[-1].x.T + np.outer(travel, _RADII))
+    return _describe(target, path[-1].x[0], travel, steps) if (values > path[-1].value - 0.1).all() else None
+
+
+def _describe(target: Target, u: Array, direction: Array, steps: Array) -> str:
+    """Name the declared parameters that a direction in u moves most."""
+    space = target.likelihood.design.space
+    points = u[:, None] + np.column_stack([0 * u, direction, np.diag(steps)])
+    values = stack(Program([space.scalars[name] for name in space.names], space.u)(*points))
+    change = values[:, 1:] - values[:, :1]
+    moved = np.nan_to_num(change[:, 0] / np.linalg.norm(change[:, 1:], axis=1))
+    signs = np.sign(moved) * (np.abs(moved) > 0.2 * np.abs(moved).max())
+    return limit_of(target.chart, signs).replace(target.chart.names[0] + " ->", space.names[0] + " ->")
+
+
+def funnel(target: Target, member: int, peak: Peak) -> str | None:
+    """Word a log-scale coordinate along which Laplace's approximation to the marginal stays level.
+
+    There the density falls, but the other coordinates spread as fast. No ray can see that.
+    """
+    chart, members = target.chart, np.array([member])
+    d = len(chart.w)
+    domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
+    for j in (j for j, domain in enumerate(domains) if domain.transformed and 1 < d <= 20):
+        rest = [i for i in range(d) if i != j]
+        for side in (1, -1):
+            x, masses = peak.x[None, rest], []
+            basis = np.linalg.qr(peak.basis[[j, *rest]].T, mode="r").T[None, 1:, 1:]
+            for value in peak.x[j] + side * np.arange(1.0, 11.0):
+
+                def section(members: Array, w: Points, at: float = value, j: int = j) -> Array:
+                    return target(members, [*w[:j], np.full((1, 1), at), *w[j:]])
+
+                found = climb(section, members, x, basis, tolerance=0.1)
+                x, basis = found.x, found.basis
+                masses.append(found.value[0] + np.linalg.slogdet(basis[0])[1])
+                if not masses[-1] > masses[0] - 15:
+                    break
+            else:
+                if masses[-1] > masses[-5] - 0.3:
+                    return limit_of(chart, side * np.eye(d)[j])
+    return None
