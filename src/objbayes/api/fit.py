@@ -7,13 +7,13 @@ from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
-from objbayes.api import contrasts, rules
+from objbayes.api import contrasts
 from objbayes.api.choice import posterior
-from objbayes.api.joint import Joint, named_point
+from objbayes.api.joint import Joint, joint_of, named_point
 from objbayes.api.marginal import Marginal, summary_table
 from objbayes.api.plans import as_likelihood
 from objbayes.api.presentation import FitOutput
-from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
+from objbayes.api.prior import PriorLike, QuantityLike, explicit_density
 from objbayes.api.storage import recorded
 from objbayes.errors import ModelError
 from objbayes.models.families import as_model
@@ -122,12 +122,7 @@ class Fit(FitOutput):
     @recorded
     def joint(self) -> Joint:
         """The posterior of all the parameters, under one overall prior."""
-        design, density = self.design, self.prior_choice
-        if density == "auto":
-            density = rules.overall(design)
-        elif isinstance(density, str):
-            density = rules.derive(design, density, design.plain_chart.quantity, self.likelihood)
-        return Joint(self.likelihood, Prior(design, density))
+        return joint_of(self)
 
     @recorded
     def predict(self, **options: Any) -> Marginal:
