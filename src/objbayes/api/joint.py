@@ -140,7 +140,9 @@ class Joint(JointOutput):
         design = self.likelihood.design
         most = MOST_NUMBERS // len(design.space)
         if not isinstance(n, int | np.integer) or not 0 < n <= most:
-            raise ModelError(f"The number of draws is {n!r}. Give a whole number from 1 to {most:,}.")
+            raise ModelError(
+                f"The number of draws is {n!r}. Give a whole number from 1 to {most:,}."
+            )
         generator = np.random.default_rng(0 if rng is None else rng)
         if len(design.space) > 1:
             return design.space.constrain(self.sampler.draws(int(n), generator))
@@ -187,7 +189,7 @@ def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
         assert isinstance(found, Prior)
         return found
     refusals: list[ObjbayesError] = []
-    for option in rules.overall_options(design, likelihood):
+    for option in rules.automatic(design, first):
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue
@@ -196,6 +198,8 @@ def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
         except (ImproperPosteriorError, AccuracyError) as refusal:
             refusals.append(refusal)
             continue
-        return Prior(design, option, tuple(str(r).split(". ")[0].rstrip(".") + "." for r in refusals))
+        return Prior(
+            design, option, tuple(str(r).split(". ")[0].rstrip(".") + "." for r in refusals)
+        )
     posterior(likelihood, choice, first)  # its refusal also gives the remedy
     raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])

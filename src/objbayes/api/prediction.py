@@ -145,6 +145,8 @@ def _from_prediction(fit: Fit, content: float, level: float, kind: str) -> Toler
                 "compute. Lower either, or add data."
             )
         ends = limits(high)
-        if (error := float(mixture.error(tried[ends.tobytes()]) + sample.weights.max())) < TOLERANCE:
+        if (
+            error := float(mixture.error(tried[ends.tobytes()]) + sample.weights.max())
+        ) < TOLERANCE:
             break
     return Tolerance(*ends.tolist(), content, level, kind, prediction.prior, sample.method, error)  # type: ignore[call-arg]

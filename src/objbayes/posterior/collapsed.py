@@ -169,7 +169,11 @@ class Collapsed(Target):
         given = self.block.conditional(members, terms[:count])
         value = given.log_mass + terms[count]
         if not self.plan.normal:
-            return np.where(np.isnan(stack(terms[:count])).any(0), -np.inf, value), x[0], np.ones(())
+            return (
+                np.where(np.isnan(stack(terms[:count])).any(0), -np.inf, value),
+                x[0],
+                np.ones(()),
+            )
         offset, variance, *rest = terms[count + 1 :]
         slopes = np.moveaxis(stack(rest), 0, -1)
         length = ((slopes[..., None, :] @ given.root) ** 2).sum((-2, -1))

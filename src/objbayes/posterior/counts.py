@@ -55,7 +55,10 @@ class Counts:
         """Return the least count with probability at least p at or below it."""
         ends = [flank.quantile(np.array([[1e-15], [1 - 1e-15]]))[:, 0] for _, flank in self.flanks]
         known = np.concatenate([self.values, *ends]).clip(-1e300, 1e300)
-        low, high = np.full(p.shape, np.floor(known.min()) - 1), np.full(p.shape, np.ceil(known.max()))
+        low, high = (
+            np.full(p.shape, np.floor(known.min()) - 1),
+            np.full(p.shape, np.ceil(known.max())),
+        )
         for _ in range(90):
             far = high - low > 1e4 + np.minimum(np.abs(low), np.abs(high))
             middle = np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2)

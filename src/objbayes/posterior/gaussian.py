@@ -96,7 +96,10 @@ class Block:
         gradient, precision = gradient[:, self.inner], -hessian[:, self.inner][:, :, self.inner]
         if self._prior_slopes is not None:
             slopes = stack(self._prior_slopes(*u), u[0].shape).T
-            gradient, precision = gradient + slopes[:, :b], precision - slopes[:, b:].reshape(-1, b, b)
+            gradient, precision = (
+                gradient + slopes[:, :b],
+                precision - slopes[:, b:].reshape(-1, b, b),
+            )
         unit = precision[:, range(b), range(b)] ** -0.5
         scaled = precision * unit[:, None] * unit[:, :, None]
         values, axes = np.linalg.eigh(np.nan_to_num(scaled, posinf=0.0, neginf=0.0))
@@ -145,7 +148,9 @@ class Block:
             u = start.copy()
             u[self.outer] += (move + np.sign(move))[:, None] * self.steps[self.outer] * 3
             mean, root, _ = self._solve(members, u)
-            ratio = self._precision(members, u[self.outer]) / self._precision(members, start[self.outer])
+            ratio = self._precision(members, u[self.outer]) / self._precision(
+                members, start[self.outer]
+            )
             sd = np.linalg.norm(self._root, axis=-1)
             moved = np.abs(mean - start[self.inner].T) - 1e-14 * np.abs(mean).max(1)[:, None]
             change = root @ root.mT * np.reshape(ratio, (-1, 1, 1)) - self._root @ self._root.mT

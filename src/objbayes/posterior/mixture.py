@@ -59,7 +59,9 @@ class Mixture:
         """Return rough 16%, 50% and 84% points of z."""
         weights = self.weights.ravel()
         marks = (np.arange(9) + 0.5) / 9
-        given = self.given.reshape(len(self.given), -1)[:, np.searchsorted(np.cumsum(weights), marks)]
+        given = self.given.reshape(len(self.given), -1)[
+            :, np.searchsorted(np.cumsum(weights), marks)
+        ]
         z = self.law.quantile(np.repeat([[0.16], [0.5], [0.84]], 9, axis=1), given)
         return np.asarray(np.nanquantile(z, [0.16, 0.5, 0.84]))
 
@@ -101,7 +103,9 @@ def continuous_mixture(mixture: Mixture, domain: Domain, doubtful: bool = False)
 
     v = np.array(sorted(seen))
     density = np.array([seen[x] for x in v])
-    pieces = (density[1:] + density[:-1]) / np.maximum(density[1:] + density[:-1], 1e-300).sum(1)[:, None]
+    pieces = (density[1:] + density[:-1]) / np.maximum(density[1:] + density[:-1], 1e-300).sum(1)[
+        :, None
+    ]
     pieces *= np.diff(curves.tails(v[:, None])[0], axis=0) * np.exp(curves.log_mass)
     tails = np.vstack([np.cumsum(pieces, 0), np.cumsum(pieces[::-1], 0)])
     errors, sizes = mixture.error(tails), tails.sum(1)

@@ -6,11 +6,13 @@ import numpy as np
 
 from objbayes.errors import ModelError, ObjbayesError
 from objbayes.models.design import Design
-from objbayes.models.scales import Scale
+from objbayes.models.domains import between
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
+from objbayes.models.scales import Scale, V
 from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.symbolic import Expr, Program
+from objbayes.numerics.symbolic import Expr, Program, constant, substitute
+from objbayes.numerics.symbolic.functions import maximum, minimum
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.empirical import Empirical, Stacked, from_points
 from objbayes.posterior.quadrature import Marginals
@@ -54,6 +56,42 @@ def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Ar
     return v
 
 
+@quietly
+def _unfolded(design: Design, quantity: Quantity, sample: Sample, v: Array) -> Quantity:
+    """Put on a log scale an extreme that the quantity attains, as mu ** 2 does at 0.
+
+    The density is infinite there, and no grid resolves it otherwise.
+    """
+    program, rng = Program([quantity.v], design.space.u), np.random.default_rng(0)
+    known = np.isfinite(v) & (sample.weights > 1e-3 * sample.weights.max())
+    if known.sum() < 100 or not (width := np.subtract(*np.quantile(v[known], [0.84, 0.16]))):
+        return quantity
+    u, ends = sample.u[:, known], []
+    for side in (-1, 1):
+        start = (side * v[known]).argmax()
+        point, best = u[:, start, None], side * v[known][start]
+        for radius in 0.75 ** np.arange(130):
+            trials = point + radius * np.subtract(
+                *u[:, rng.integers(0, u.shape[1], (2, 24))].swapaxes(0, 1)
+            )
+            values = np.fmax(side * program(*trials)[0], -np.inf)
+            if values.max() > best:
+                point, best = trials[:, values.argmax(), None], values.max()
+            if best > side * v[known][start] + 0.02 * width:
+                best = np.inf
+                break
+        tidy = round(float(best), 13 - int(np.log10(width)))
+        attained = sample.weights[side * v >= tidy].sum() < 1e-4  # or it is an atom
+        ends.append(side * (tidy if attained else np.inf))
+    if np.isinf(ends).all():
+        return quantity
+    domain, scale = between(*ends), quantity.scale
+    inside = maximum(minimum(quantity.v, constant(domain.high)), domain.low)
+    forward = substitute(scale.forward, {V: domain.constrain(V)})
+    unfolded = Scale(forward, domain.unconstrain(scale.inverse))
+    return Quantity(quantity.name, quantity.value, domain.unconstrain(inside), unfolded)
+
+
 def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
     """Say whether scale(v) is the exponential of a location whose spread is unknown.
 
@@ -69,14 +107,17 @@ def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
 
 
 def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Empirical, Sample]:
-    for sample in source.samples(tolerance):
-        v = coordinate(source.target.likelihood, quantity, sample)
+    likelihood, design = source.target.likelihood, source.target.likelihood.design
+    doubtful = exponential_of_location(design, quantity.scale, quantity.v)
+    for step, sample in enumerate(source.samples(tolerance)):
+        if not step and not design.charts(quantity):
+            quantity = _unfolded(design, quantity, sample, coordinate(likelihood, quantity, sample))
+        v = coordinate(likelihood, quantity, sample)
         found = from_points(v, sample.weights, quantity.scale, sample.chains)
         if found.error[0] < tolerance:
             break
     if not found.error[0] < max(WORST_ERROR, tolerance):
         raise unsampled(f"the error for {quantity.name} is about {found.error[0]:.1g}")
-    doubtful = exponential_of_location(source.target.likelihood.design, quantity.scale, quantity.v)
     return replace(found, doubtful=doubtful), sample
 
 
@@ -95,7 +136,9 @@ def sample_marginals(
         try:
             if isinstance(source, ObjbayesError):
                 raise source
-            found, sample = _estimate(source, quantity, tolerance or TOLERANCE * (1 if single else 15))
+            found, sample = _estimate(
+                source, quantity, tolerance or TOLERANCE * (1 if single else 15)
+            )
         except ObjbayesError as failure:
             failures[member] = failure
             continue

@@ -102,7 +102,11 @@ def _plateau(target: Target, member: int, peak: Peak) -> str | None:
     if not np.abs(travel / steps).max() > 0.5:
         return None
     values = in_blocks(target, member, path[-1].x.T + np.outer(travel, _RADII))
-    return _describe(target, path[-1].x[0], travel, steps) if (values > path[-1].value - 0.1).all() else None
+    return (
+        _describe(target, path[-1].x[0], travel, steps)
+        if (values > path[-1].value - 0.1).all()
+        else None
+    )
 
 
 def _describe(target: Target, u: Array, direction: Array, steps: Array) -> str:
@@ -113,7 +117,9 @@ def _describe(target: Target, u: Array, direction: Array, steps: Array) -> str:
     change = values[:, 1:] - values[:, :1]
     moved = np.nan_to_num(change[:, 0] / np.linalg.norm(change[:, 1:], axis=1))
     signs = np.sign(moved) * (np.abs(moved) > 0.2 * np.abs(moved).max())
-    return limit_of(target.chart, signs).replace(target.chart.names[0] + " ->", space.names[0] + " ->")
+    return limit_of(target.chart, signs).replace(
+        target.chart.names[0] + " ->", space.names[0] + " ->"
+    )
 
 
 def funnel(target: Target, member: int, peak: Peak) -> str | None:
