@@ -56,7 +56,7 @@ class Region(Stored):
         self._cut, self.error = landscape.threshold(level)
 
     def contains(self, *values: Any, **named: Any) -> Any:
-        """Say whether points lie inside. Give one value or array for each name, in order or by name."""
+        """Say whether points lie inside. Give a value or array for each name, or in order."""
         given = {**dict(zip(self.names, values, strict=False)), **named}
         if len(values) + len(named) != len(self.names) or given.keys() != set(self.names):
             raise ModelError(f"Give one value for each of {', '.join(self.names)}, and no others.")

@@ -36,7 +36,7 @@ def _bending(y: Array) -> Array:
 
 @dataclass(frozen=True)
 class Transport:
-    """x = centre + root @ y, where y is a warped normal vector whose leading items move the rest."""
+    """x = centre + root @ y, for a warped normal vector y whose leading items move the rest."""
 
     centre: Array  # (d,)
     root: Array  # (d, d)

@@ -6,8 +6,10 @@ import numpy as np
 
 from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
 from objbayes.models.charts import Chart
+from objbayes.models.domains import between, real
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
+from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import quietly
 from objbayes.posterior.atoms import enumerate_atoms
 from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
@@ -68,7 +70,7 @@ def marginal(
     likelihood: Likelihood, prior: Density, quantity: Quantity
 ) -> tuple[Distribution, str]:
     """Return the posterior of `quantity` for one data set and the route's name, or raise."""
-    design, d = likelihood.design, len(likelihood.design.space)
+    d = len(likelihood.design.space)
     result, chart = marginals(likelihood, prior, quantity), _chart(likelihood, prior, quantity)
     failure = result.failures.get(0)
     if chart is None or result.method == "enumeration":
@@ -80,7 +82,26 @@ def marginal(
         result = sample_marginals(likelihood, prior, quantity)
     elif isinstance(failure, AccuracyError):
         result = _second_opinion(likelihood, prior, quantity, failure)
+    if result.method != "enumeration" and _has_steps(quantity, result.single()):
+        result = sample_marginals(likelihood, prior, _bare(quantity))
     return result.single(), result.method
+
+
+def _has_steps(quantity: Quantity, distribution: Distribution) -> bool:
+    """Say whether the quantity's scale is level where there is probability, as max(mu, 0) is."""
+    if quantity.scale.forward.smooth:
+        return False
+    x = distribution.quantile(1 / (1 + np.exp(np.linspace(-12, 12, 200)))[:, None])
+    return bool((x[1:] == x[:-1]).any())
+
+
+def _bare(quantity: Quantity) -> Quantity:
+    """Return the quantity on a plain scale, on which points can show its atoms."""
+    low, high = quantity.scale.low, quantity.scale.high
+    domain = between(low, high) if low < high else real
+    return Quantity(
+        quantity.name, quantity.value, domain.unconstrain(quantity.value), Scale.of(domain)
+    )
 
 
 def _holds_all_mass(likelihood: Likelihood, prior: Density, result: Marginals) -> bool:

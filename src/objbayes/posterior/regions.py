@@ -125,7 +125,7 @@ class Landscape:
         return self.height(self._v.reshape(len(self._v), -1)).reshape(self._live.shape)
 
     def threshold(self, level: float) -> tuple[float, float]:
-        """Return the height above which the probability is `level`, and that probability's error."""
+        """Return the height above which the probability is `level`, and the error of that."""
         heights, weights = self._heights, self._sample.weights
         cut = np.quantile(heights, 1 - level, weights=weights, method="inverted_cdf")
         error = replicate_error((weights * (heights >= cut)).sum(0), weights.sum(0))

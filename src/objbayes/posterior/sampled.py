@@ -1,5 +1,6 @@
 """Marginal posteriors from weighted points. The quantity may have any form."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -22,11 +23,12 @@ from objbayes.priors.density import Density
 TOLERANCE = 1e-3
 WORST_ERROR = 0.03
 _NEGLIGIBLE = 1e-6
+_SUMMARY = re.compile(r"\b(mean|sd|cdf|sf)\b")  # these exist where their formulas do not
 
 
 @quietly
 def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Array:
-    """Return v at each point. Where its formula fails, it takes the limit that it was nearing."""
+    """Return v at each point. Where a summary's formula fails, it takes its limit there."""
     design, u, weights = likelihood.design, sample.u, sample.weights
     program = design.memo.get(("v", quantity), lambda: Program([quantity.v], design.space.u))
     v = stack(program(*u), weights.shape)[0]
@@ -34,7 +36,7 @@ def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Ar
     if not (lost := weights[missing].sum()) > 0:
         return v
     known = np.isfinite(v) & (weights > 0)
-    if known.any():
+    if known.any() and _SUMMARY.search(quantity.name):
         # Close in on the edge from several sides, and see whether v runs off to one infinity.
         inside, outside = (u[:, x][:, np.argsort(-weights[x])[:16]] for x in (known, missing))
         inside, path = inside[:, np.arange(outside.shape[1]) % inside.shape[1]], []
@@ -46,7 +48,10 @@ def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Ar
         early, late = path[19] - path[9], path[29] - path[19]
         running = np.isinf(path[-1]) | (np.abs(late) > 0.2 * np.abs(early))
         side = np.where(np.isinf(path[-1]), np.sign(path[-1]), np.sign(late)) * running
-        if abs(side.mean()) > 0.7:
+        # A logarithm runs off too, at a steady pace, but has no value beyond the edge.
+        first, second, third = quantity.scale.value(np.array([path[9], path[19], path[29]]))
+        steady = np.abs(np.log((third - second) / (second - first))) < 1
+        if abs(side.mean()) > 0.7 and steady.mean() < 0.5:
             return np.where(missing, np.sign(side.mean()) * np.inf, v)
     if lost > _NEGLIGIBLE:
         raise ModelError(
