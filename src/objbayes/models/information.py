@@ -68,11 +68,11 @@ def _by_rows(design: Design, u: Array) -> tuple[Array, Array]:
         )
     elif (closed := closed_root(model)) is not None:
         form = model.law.form
-        entries = [scale * x for scale, vector in closed for x in vector]
+        entries = [scale * x for scale, vector in closed.rows for x in vector]
         program = model.memo.get(
             "closed root", lambda: Program(entries, form.inputs[len(form.z) :])
         )
-        root = stack(program(*flat), flat[0].shape).T.reshape(rows * count, len(closed), -1)
+        root = stack(program(*flat), flat[0].shape).T.reshape(rows * count, len(closed.rows), -1)
         error = np.where(np.isfinite(root).all((1, 2)), 1e-14, np.inf)
     else:
         root, error = model.law.information_root(flat)

@@ -1,12 +1,11 @@
 """One row's Fisher information as expressions, for designs with many different rows.
 
-A `Root` is a list of (scale, vector): the information is the sum of scale ** 2 * vector' vector.
 It is exact where the score is linear in y or the observation is normal, and otherwise tabulated
 over the few combinations of parameters, covariates and limits on which it depends.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,8 @@ from objbayes.models.form import Form
 from objbayes.models.model import Model
 from objbayes.models.structure import weighted_scores
 from objbayes.numerics.arrays import Array, quietly, scatter
-from objbayes.numerics.separable import term
+from objbayes.numerics.separable import ridge, term
+from objbayes.numerics.surfaces import surface
 from objbayes.numerics.symbolic import (
     Expr,
     Program,
@@ -25,16 +25,23 @@ from objbayes.numerics.symbolic import (
     variable,
     variables,
 )
-from objbayes.numerics.symbolic.expression import ordered
+from objbayes.numerics.symbolic.expression import ordered, square
 from objbayes.numerics.symbolic.functions import exp, log, sqrt
 from objbayes.numerics.tables import MOST_VARIABLES
 
-Root: TypeAlias = list[tuple[Expr, list[Expr]]]
 Quadrature: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 ENDS = variables("end", 4)  # the limits of censoring, then those of truncation
 _INDEX, _Y = variable("index"), variable("y")
 _NOISIEST = 1e-6
+_ROUGHEST = 2e-4
+
+
+class Root(NamedTuple):
+    """The information is the sum over `rows` of scale ** 2 * vector' vector, to within `error`."""
+
+    rows: list[tuple[Expr, list[Expr]]]
+    error: float = 0.0
 
 
 def closed_root(model: Model, columns: Sequence[int] | None = None) -> Root | None:
@@ -70,7 +77,7 @@ def _linear_in_y(form: Form, columns: Sequence[int]) -> Root | None:
             return None
         mean = -substitute(score, {_Y: 0}) / slope
         sd = substitute(sqrt(derivative(mean, along) / slope), {along: index})
-    return [(sd, slopes)]
+    return Root([(sd, slopes)])
 
 
 def _normal(form: Form, columns: Sequence[int]) -> Root | None:
@@ -85,7 +92,7 @@ def _normal(form: Form, columns: Sequence[int]) -> Root | None:
     root = [(sqrt(1 / precision), [substitute(x, {z: mean}) for x in first])]
     if any(x.depends_on(z) for x in first):
         root.append((0.5**0.5 / precision, [derivative(x, z) for x in first]))
-    return root
+    return Root(root)
 
 
 def _through_index(form: Form) -> tuple[Expr, Expr] | None:
@@ -123,7 +130,8 @@ def row_root(
             )
         if root is None:
             return None
-        return [(substitute(s, fixed), [substitute(x, fixed) for x in v]) for s, v in root]
+        rows = [(substitute(s, fixed), [substitute(x, fixed) for x in v]) for s, v in root.rows]
+        return Root(rows, root.error)
 
     return model.memo.get(("row root", tuple(columns), tuple(ends), *held.items()), make)
 
@@ -146,9 +154,11 @@ def _standard(
     inputs = [substitute(x, fixed) for x in (*symmetry.standard, *law.form.c, *limits)]
     powers = sum((g.power for g in symmetry.generators), np.zeros(len(law.form.u)))
     steps = [exp(-float(powers[j]) * symmetry.log_scale[0]) for j in columns]
-    if (root := _tabulated(model, quadrature, inputs, len(columns))) is None:
+    exact = None if any(ends) or symmetry.generators else closed_root(model, columns[:1])
+    if (root := _tabulated(model, quadrature, inputs, len(columns), exact)) is None:
         return None
-    return [(s, [x * step for x, step in zip(v, steps, strict=True)]) for s, v in root]
+    rows = [(s, [x * step for x, step in zip(v, steps, strict=True)]) for s, v in root.rows]
+    return Root(rows, root.error)
 
 
 def _indexed(
@@ -177,15 +187,19 @@ def _indexed(
     if (root := _tabulated(model, quadrature, inputs, len(free))) is None:
         return None
     jacobian = [[derivative(index if x is _INDEX else x, form.u[j]) for x in free] for j in columns]
-    return [
+    rows = [
         (s, [sum((a * b for a, b in zip(v, row, strict=True)), constant(0)) for row in jacobian])
-        for s, v in root
+        for s, v in root.rows
     ]
+    return Root(rows, root.error)
 
 
 @quietly
-def _tabulated(model: Model, quadrature: Quadrature, inputs: list[Expr], k: int) -> Root | None:
-    """Tabulate a root's triangular factor, by the logs of its diagonal and its other ratios."""
+def _tabulated(model: Model, quadrature: Quadrature, inputs: list[Expr], k: int, first: Root | None = None) -> Root | None:
+    """Tabulate a root's triangular factor, by the logs of its diagonal and its other ratios.
+
+    `first` is the information about the first coordinate, where that is known.
+    """
     varying = [i for i, x in enumerate(inputs) if x.value is None]
     if len(varying) > MOST_VARIABLES:
         return None
@@ -213,18 +227,28 @@ def _tabulated(model: Model, quadrature: Quadrature, inputs: list[Expr], k: int)
         return None
     anchor, x = trial[:, np.isfinite(values).all((0, 1)).argmax()], [inputs[i] for i in varying]
 
+    errors = [0.0]
+
     def entry(i: int, j: int) -> Expr:
         seen = values[i, j][np.isfinite(values[i, j])]
         if j < i or (j > i and np.abs(seen).max() < 1e-7):
             return constant(0)
         if np.ptp(seen) < 1e-8:
             return constant(seen[0])
+        if j == 0 and first is not None and len(first.rows) == 1:
+            return log(first.rows[0][0]) + 0.5 * log(square(first.rows[0][1][0]))
         names = variables("x", len(x))
-        table = term(lambda at: factor(at)[i, j], anchor, range(len(x)), names, cheap=True)
+        if len(x) == 2 and ridge(lambda at: factor(at)[i, j], anchor, names) is None:
+            spline = surface(lambda at: factor(at)[i, j], x)
+            if spline is not None and spline[1] < _ROUGHEST:
+                errors.append(spline[1])
+                return spline[0]
+        table = term(lambda at: factor(at)[i, j], anchor, range(len(x)), names)
         table += float(factor(anchor[:, None])[i, j, 0] - Program([table], names)(*anchor)[0])
         return substitute(table, dict(zip(names, x, strict=True)))
 
-    return [
+    rows = [
         (exp(entry(i, i)), [constant(1) if j == i else entry(i, j) for j in range(k)])
         for i in range(k)
     ]
+    return Root(rows, sum(errors))

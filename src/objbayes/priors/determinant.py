@@ -25,11 +25,11 @@ class _Rows:
         self, design: Design, root: Root, columns: Sequence[int], block: Sequence[int], ends: Array
     ) -> None:
         form, k = design.model.law.form, len(columns)
-        self.design, self.root, self.inputs = design, root, [*form.u, *form.c, *ENDS]
+        self.design, self.root, self.inputs = design, root.rows, [*form.u, *form.c, *ENDS]
         self.known = np.vstack([design.covariates, ends])[:, :, None]
         weights = np.ones(len(design.loadings)) if design.counts is None else design.counts
         self.loadings = design.loadings[:, columns][:, :, block] * np.sqrt(weights)[:, None, None]
-        squares = [(s.args[0] if s.op is sqrt else square(s), v) for s, v in root]
+        squares = [(s.args[0] if s.op is sqrt else square(s), v) for s, v in root.rows]
         entries = {
             (i, j): sum((s * (v[i] * v[j]) for s, v in squares), constant(0))
             for i in range(k)
@@ -89,8 +89,8 @@ class _Rows:
 
 def log_root_determinant(
     design: Design, block: Sequence[int], held: Mapping[int, float]
-) -> Expr | None:
-    """Return log sqrt(det) of the information about the coordinates `block`, up to a constant.
+) -> tuple[Expr, float] | None:
+    """Return log sqrt(det) of the information about the coordinates `block`, and its error.
 
     The coordinates `held`, which must be the model's own, are fixed at their values. The result is
     None where a row's information has no expression.
@@ -102,14 +102,15 @@ def log_root_determinant(
     )
     columns = np.flatnonzero(design.loadings[:, :, block].any((0, 2))).tolist()
     own = {design.shared.index(i): value for i, value in held.items()}
-    index, parts = distinct_rows(np.isfinite(ends.T))[1], []
+    index, parts, error = distinct_rows(np.isfinite(ends.T))[1], [], 0.0
     for part in (np.flatnonzero(index == i) for i in range(index.max() + 1)):
         root = row_root(design.model, columns, np.isfinite(ends[:, part[0]]).tolist(), own)
         if root is None:
             return None
-        if design.identical and rows == 1 and len(root) == len(block) and _triangular(root):
-            total = sum((log(s) + log(v[i]) for i, (s, v) in enumerate(root)), constant(0))
-            return substitute(total, dict(zip(ENDS, ends[:, 0].tolist(), strict=True)))
+        if design.identical and rows == 1 and len(root.rows) == len(block) and _triangular(root):
+            total = sum((log(s) + log(v[i]) for i, (s, v) in enumerate(root.rows)), constant(0))
+            return substitute(total, dict(zip(ENDS, ends[:, 0].tolist(), strict=True))), root.error
+        error = max(error, root.error)
         assert design.counts is not None
         parts.append(
             _Rows(design.rows(part, design.counts[part]), root, columns, block, ends[:, part])
@@ -131,8 +132,8 @@ def log_root_determinant(
             out[at] = by_elimination(np.concatenate(roots, 1), np.concatenate(scales, 1))
         return out
 
-    return direct(evaluate, len(used))(*(u[i] for i in used))
+    return direct(evaluate, len(used))(*(u[i] for i in used)), error
 
 
 def _triangular(root: Root) -> bool:
-    return all(v[i].positive and all(x.value == 0 for x in v[:i]) for i, (_, v) in enumerate(root))
+    return all(v[i].positive and all(x.value == 0 for x in v[:i]) for i, (_, v) in enumerate(root.rows))

@@ -54,8 +54,8 @@ def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
     if not (_is_timed(design) or _is_varied(design)) or not is_regular(design):
         return None
     if rule == "jeffreys" or len(design.space) == 1:
-        log = log_root_determinant(design, range(len(design.space)), {})
-        return None if log is None else Density(rule, log, error=TABLE_ERROR)
+        found = log_root_determinant(design, range(len(design.space)), {})
+        return None if found is None else Density(rule, found[0], error=TABLE_ERROR + found[1])
     if not _is_timed(design):
         return None
     if [quantity.v] == [design.space.u[i] for i in _dispersion(design)]:
@@ -196,8 +196,8 @@ def grouped_reference_prior(design: Design) -> Density:
         if max(tied[g], tied[-1]) > NO_INTERACTION:
             raise refusal
     timed = _is_timed(design)
-    log = log_root_determinant(design, rest, {} if timed else {i: float(point[i]) for i in first})
-    if log is None:
+    found = log_root_determinant(design, rest, {} if timed else {i: float(point[i]) for i in first})
+    if found is None:
         raise refusal
 
     def factor(g: int) -> Expr:
@@ -205,5 +205,5 @@ def grouped_reference_prior(design: Design) -> Density:
 
     names = ", ".join(design.space.names[i] for i in first)
     note = f"This is the reference prior with {names} first and the other parameters as one group."
-    log = sum(map(factor, range(len(first))), log)
-    return Density("grouped_reference", log, error=TABLE_ERROR, notes=(note,))
+    log = sum(map(factor, range(len(first))), found[0])
+    return Density("grouped_reference", log, error=TABLE_ERROR + found[1], notes=(note,))
