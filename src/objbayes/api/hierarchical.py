@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from objbayes.api.marginal import Marginal, check_level, summary_table
+from objbayes.api.marginal import Interval, Marginal, check_level, summary_table
 from objbayes.api.presentation import HierarchyOutput
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
@@ -15,14 +15,18 @@ from objbayes.errors import DataError, ModelError, unknown_name
 from objbayes.hierarchy import groups as grouped
 from objbayes.hierarchy.covariates import build, named_columns, stacked
 from objbayes.hierarchy.estimates import Estimates, as_labels, checked
+from objbayes.hierarchy.formulas import Formula, Term
 from objbayes.hierarchy.hyperpriors import hyperprior
+from objbayes.hierarchy.names import Names
 from objbayes.hierarchy.posterior import Posterior
 from objbayes.hierarchy.propriety import require_proper
-from objbayes.hierarchy.terms import Names
 from objbayes.models.observations import as_numbers, require_finite
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.memo import Memo
 from objbayes.output.tables import Table
+
+if TYPE_CHECKING:
+    from objbayes.api.study import Study
 
 MOST_DRAWS = 10_000_000
 _MOST_LISTED = 30  # values of θ in a default summary
@@ -37,6 +41,7 @@ class Options:
     between: str
     rescale: str
     levels: int
+    plug_in: bool
     draws: int | None
     seed: int
 
@@ -47,6 +52,28 @@ class Options:
             raise ModelError(f"levels is {self.levels!r}. Give 2 or 3.")
         if self.draws is not None:
             check_count("draws", self.draws, MOST_DRAWS)
+
+
+class _Marginal(Marginal):
+    source: tuple["Hierarchy", Term | Formula]
+
+    def _calibrated_levels(self, probabilities: Any, rng: Any) -> Array:
+        from objbayes.api.hierarchical_studies import calibrated_levels
+
+        return calibrated_levels(*self.source, np.asarray(probabilities, dtype=float), rng)
+
+
+class _Calibrated(_Marginal):
+    """A row of a summary whose interval is calibrated."""
+
+    @classmethod
+    def of(cls, plain: Any) -> Marginal:
+        marginal = cls(plain.name, plain.distribution, plain.prior, f"{plain.method}, calibrated")
+        marginal.source = plain.source
+        return marginal
+
+    def interval(self, level: float = 0.95, kind: str = "equal-tailed", **_: Any) -> Interval:
+        return super().interval(level, kind, calibrate=True, rng=self.source[0].options.seed)
 
 
 class Hierarchy(HierarchyOutput):
@@ -60,7 +87,8 @@ class Hierarchy(HierarchyOutput):
         self, data: Estimates, covariates: Mapping[str, Array], design: Any, options: Options
     ) -> None:
         self.data, self.covariates, self.options = data, dict(covariates), options
-        self.model, self._coding = build(data, covariates, design)
+        known = replace(data, noise=None) if options.plug_in else data
+        self.model, self._coding = build(known, covariates, design)
         units, self.m, self.k = self.model, *data.x.shape
         prior = hyperprior(
             units, options.prior, options.between == "diagonal", options.rescale, options.levels
@@ -135,7 +163,9 @@ class Hierarchy(HierarchyOutput):
     def _marginal(self, names: Names, quantity: Any, name: str) -> Marginal:
         what = names.read(quantity)
         distribution, method = self.posterior.marginal(what)
-        return Marginal(name, distribution, self.prior, method)
+        marginal = _Marginal(name, distribution, self.prior, method)
+        marginal.source = self, what
+        return marginal
 
     @recorded
     def predict(
@@ -172,8 +202,25 @@ class Hierarchy(HierarchyOutput):
     @recorded
     def with_prior(self, prior: Any) -> "Hierarchy":
         """Return the same model and data under another prior."""
+        return self.refit(self.data, prior=prior)
+
+    @recorded
+    def refit(self, data: Estimates, **options: Any) -> "Hierarchy":
+        """Return the same model for other estimates of the same units, or with other options."""
         design = None if self._coding else self.model.design
-        return Hierarchy(self.data, self.covariates, design, replace(self.options, prior=prior))
+        return Hierarchy(data, self.covariates, design, replace(self.options, **options))
+
+    def coverage(self, of: str | None = None, **options: Any) -> "Study":
+        """Measure coverage and mean squared error by simulating data sets with this design.
+
+        `of` is a quantity, by default the first coefficient, or "theta" for all the units alike.
+        `at` maps parameters to true values or lists of them; the rest are at their posterior
+        medians. `methods` are priors, "calibrated" and "reml". The other options are `level`,
+        `replicates`, `rng`, `executor`, `checkpoint` and `progress`, as in `ob.coverage`.
+        """
+        from objbayes.api.hierarchical_studies import study
+
+        return study(self, of or self.parameters[0], **options)
 
     @quietly
     def units(self, level: float = 0.95) -> dict[str, Array]:
@@ -213,16 +260,27 @@ class Hierarchy(HierarchyOutput):
                 out[name] = self.names.read(name).value(values)
         return out
 
-    def _many(self, of: Sequence[Any] | None) -> list[Marginal]:
+    def _many(self, of: Sequence[Any] | None, calibrate: bool) -> list[Marginal]:
         if not of:
             of = self.parameters + (self.names.effects if self.m * self.k <= _MOST_LISTED else [])
-        return [self[q] for q in ([of] if isinstance(of, str) else of)]
+        marginals = [self[q] for q in ([of] if isinstance(of, str) else of)]
+        linear = [m for m in marginals if isinstance(m, _Marginal) and m.source[1].linear]
+        if calibrate and not linear:
+            marginals[0].interval(calibrate=True)  # says why not
+        return [_Calibrated.of(m) if calibrate and m in linear else m for m in marginals]
 
     def summary(
-        self, of: Sequence[Any] | None = None, level: float = 0.95, kind: str = "equal-tailed"
+        self,
+        of: Sequence[Any] | None = None,
+        level: float = 0.95,
+        kind: str = "equal-tailed",
+        calibrate: bool = False,
     ) -> Table:
-        """Tabulate the quantities `of`: by default the parameters, and each θ if there are few."""
-        table = summary_table(self.title, self._many(of), level, kind)
+        """Tabulate the quantities `of`: by default the parameters, and each θ if there are few.
+
+        `calibrate` corrects the intervals of those that are linear in β and θ.
+        """
+        table = summary_table(self.title, self._many(of, calibrate), level, kind)
         notes = [f"{self.prior.rule}: {self.prior.notes[0]}", *self.prior.notes[1:]]
         for what, labels in (("Outcomes", self.data.outcomes), ("Units", self.data.labels)):
             if labels and (what == "Outcomes" or any("theta" in row[0] for row in table.rows)):
@@ -236,7 +294,11 @@ class Hierarchy(HierarchyOutput):
         return replace(table, notes=notes)
 
     def to_dict(
-        self, of: Sequence[Any] | None = None, level: float = 0.95, kind: str = "equal-tailed"
+        self,
+        of: Sequence[Any] | None = None,
+        level: float = 0.95,
+        kind: str = "equal-tailed",
+        calibrate: bool = False,
     ) -> dict[str, Any]:
         """Return the same as `summary`, as plain Python."""
         return {
@@ -245,7 +307,7 @@ class Hierarchy(HierarchyOutput):
             "k": self.k,
             "level": level,
             "kind": kind,
-            "quantities": {m.name: m.to_dict(level, kind) for m in self._many(of)},
+            "quantities": {m.name: m.to_dict(level, kind) for m in self._many(of, calibrate)},
             "diagnostics": self.diagnostics,
         }
 
@@ -316,7 +378,7 @@ def hierarchical(
         data = replace(data, outcomes=as_labels(outcomes, data.x.shape[1], "names of outcomes"))
     if data.noise is not None:
         how = "are plugged in as if known" if plug_in else "have their reference prior"
-        notes = (*data.notes, f"The first-level variances {how}.")
-        data = replace(data, notes=notes, noise=None if plug_in else data.noise)
+        data = replace(data, notes=(*data.notes, f"The first-level variances {how}."))
     seed = 0 if rng is None else seed_of(rng)
-    return Hierarchy(data, columns, design, Options(prior, between, rescale, levels, draws, seed))
+    options = Options(prior, between, rescale, levels, plug_in, draws, seed)
+    return Hierarchy(data, columns, design, options)

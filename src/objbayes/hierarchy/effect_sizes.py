@@ -74,6 +74,13 @@ MEASURES: dict[str, Callable[..., Pair]] = {
 _LEAST_SIZE = {"hedges_g": 2, "fisher_z": 4}
 
 
+def inputs_of(measure: str) -> list[str]:
+    """Return the names of the columns that a measure is computed from."""
+    if not isinstance(measure, str) or measure not in MEASURES:
+        raise ModelError(unknown_name("measure", measure, MEASURES))
+    return list(inspect.signature(MEASURES[measure]).parameters)
+
+
 @quietly
 def effect_sizes(measure: str, *, labels: Any = None, **columns: Any) -> Estimates:
     """Compute each unit's estimate and standard error, to pass to `hierarchical`.
@@ -86,9 +93,7 @@ def effect_sizes(measure: str, *, labels: Any = None, **columns: Any) -> Estimat
     `non_events` may replace each `total`. Comparisons are of group 1 with group 2. Except for the
     arcsine, a table with an empty cell has 0.5 added to all its cells, and the result says so.
     """
-    if measure not in MEASURES:
-        raise ModelError(unknown_name("measure", measure, MEASURES))
-    wanted = list(inspect.signature(MEASURES[measure]).parameters)
+    wanted = inputs_of(measure)
     if sorted(name.replace("non_events", "total") for name in columns) != sorted(wanted):
         raise ModelError(
             f"{measure} needs {', '.join(wanted)}, but has {', '.join(columns) or 'none'}."

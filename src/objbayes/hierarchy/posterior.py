@@ -6,11 +6,11 @@ from functools import cache, cached_property
 import numpy as np
 
 from objbayes.hierarchy.conditionals import Conditionals, Linear
+from objbayes.hierarchy.formulas import Formula, Term
 from objbayes.hierarchy.hyperpriors import Hyperprior
 from objbayes.hierarchy.mixture import NormalMixture, Rescaled
 from objbayes.hierarchy.quadrature import TOLERANCE, PooledQuadrature, Quadrature
 from objbayes.hierarchy.sampler import Sampler
-from objbayes.hierarchy.terms import Formula, Term
 from objbayes.hierarchy.units import Frame, Units
 from objbayes.hierarchy.values import Values
 from objbayes.models.domains import positive

@@ -111,10 +111,10 @@ class Quadrature:
         return self._weighted(*trace_lines(tilted, centre, scale, _FAR).rule(), 0.0)
 
     def _weighted(self, u: Array, log_weight: Array, floor: float) -> Conditionals:
-        return self._at(u, 1.0, log_weight, floor)
+        return self.at(u, 1.0, log_weight, floor)
 
     @quietly
-    def _at(self, u: Array, factor: Any, log_weight: Array | None, floor: float) -> Conditionals:
+    def at(self, u: Array, factor: Any, log_weight: Array | None, floor: float) -> Conditionals:
         """Condition on the nodes u. Without `log_weight` they are draws from the posterior."""
         found = self.density.integrated(self.members, u, factor)
         log = np.zeros_like(u) if log_weight is None else np.fmax(found.log + log_weight, -np.inf)
@@ -133,7 +133,7 @@ class Quadrature:
 
     def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
         """Condition on independent draws of tau."""
-        return self._at(self.curves.quantile(rng.random((count, 1))), 1.0, None, 0.0)
+        return self.at(self.curves.quantile(rng.random((count, 1))), 1.0, None, 0.0)
 
 
 class PooledQuadrature(Quadrature):
@@ -185,13 +185,11 @@ class PooledQuadrature(Quadrature):
         grid, factor = np.broadcast_arrays(u.T, self._factors)
         log = self.density.log(np.zeros(len(u), dtype=int), grid, factor) + log_weight
         kept = log - log.max() > (np.log(floor) if floor else -np.inf)
-        return self._at(
-            grid[kept][:, None], factor[kept][:, None], log_weight[kept][:, None], floor
-        )
+        return self.at(grid[kept][:, None], factor[kept][:, None], log_weight[kept][:, None], floor)
 
     def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
         """Condition on independent draws of tau and s."""
         s = self.noise_curves.quantile(rng.random((count, 1)))
         parts = np.array_split(s[:, 0], -(-count // 2000))
         u = [self._given(part).quantile(rng.random((1, len(part))))[0] for part in parts]
-        return self._at(np.concatenate(u)[:, None], np.exp(2 * s), None, 0.0)
+        return self.at(np.concatenate(u)[:, None], np.exp(2 * s), None, 0.0)

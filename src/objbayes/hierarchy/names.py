@@ -1,86 +1,21 @@
-"""The names of a hierarchical model's quantities, and arithmetic on them."""
+"""The names of a normal hierarchical model's quantities."""
 
-import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from objbayes.errors import ModelError, unknown_name
+from objbayes.errors import ModelError
 from objbayes.hierarchy.conditionals import Linear
+from objbayes.hierarchy.formulas import Formula, Term, read_formula
 from objbayes.hierarchy.units import Units
-from objbayes.hierarchy.values import Values
-from objbayes.models.domains import Domain, between, positive, real
-from objbayes.models.model import Model
-from objbayes.models.quantities import LONGEST_TEXT, Quantity, Scope
-from objbayes.numerics.arrays import Array, quietly
-from objbayes.numerics.symbolic import Expr, Program, derivative
+from objbayes.models.domains import between, positive, real
+from objbayes.numerics.arrays import Array
 
-_TOKEN = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\[[^\]]*\])*+(?!\s*\()")
 _INDEXED = re.compile(r"(\w+)(?:\[([^\]]*)\])?")
-
-
-@dataclass(frozen=True)
-class Term:
-    """A named quantity. Its moments exist below the order `moments`, if that is known.
-
-    It is `linear` in β and θ, or its logarithm is `line` = (name, offset): one of the variables of
-    quadrature plus a constant, or it is known only by its `value` at each draw.
-    """
-
-    value: Callable[[Values], Array]
-    domain: Domain = real
-    moments: float | None = None
-    linear: Linear | None = None
-    line: tuple[str, float] | None = None
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A `quantity` of the unconstrained coordinates `u` of some terms."""
-
-    terms: Sequence[Term]
-    u: Sequence[Expr]
-    quantity: Quantity
-    evaluate: Callable[[Sequence[Array]], Array]
-
-    def value(self, values: Values) -> Array:
-        """Return the quantity at each draw."""
-        return self.evaluate([term.value(values) for term in self.terms])
-
-    @cached_property
-    def affine(self) -> tuple[list[float], float] | None:
-        """The slopes and offset of the quantity's own coordinate, if that is affine in u."""
-        slopes = [derivative(self.quantity.v, u).value for u in self.u]
-        if None in slopes:
-            return None
-        offset = Program([self.quantity.v], self.u)(*np.zeros(len(self.u)))[0]
-        return [float(slope or 0) for slope in slopes], float(offset)
-
-    @cached_property
-    def linear(self) -> Linear | None:
-        """The same less its offset, if every term is linear in β and θ."""
-        parts = [term.linear for term in self.terms if term.linear is not None]
-        if self.affine is None or len(parts) < len(self.terms):
-            return None
-        pairs, effects = list(zip(self.affine[0], parts, strict=True)), dict[int, Array]()
-        for slope, part in pairs:
-            for row, w in part.effects.items():
-                effects[row] = effects.get(row, 0.0) + slope * w
-        fresh = [slope * part.fresh for slope, part in pairs if part.fresh is not None]
-        coefficients = np.sum([slope * part.coefficients for slope, part in pairs], 0)
-        return Linear(coefficients, effects, np.sum(fresh, 0) if fresh else None)
-
-    def require_defined(self, draws: Array) -> None:
-        """Refuse a quantity that some of the posterior leaves undefined."""
-        if (share := np.isnan(draws).mean()) > 0:
-            raise ModelError(
-                f"{self.quantity.name} is undefined with posterior probability {share:.2g}, so it "
-                "has no interval. Ask for a quantity that exists at every value of the parameters."
-            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,35 +51,9 @@ class Names:
         """Return what a name, a text of arithmetic or a function of named scalars means."""
         if isinstance(request, str) and isinstance(found := self._find(request.strip()), Term):
             return found
-        terms: dict[str, Term] = {}
-
-        def substitute(match: re.Match[str]) -> str:
-            found = self._find(match[0]) or self._unknown(match[0])
-            if isinstance(found, str):
-                return f"({_TOKEN.sub(substitute, found)})"
-            plain = re.sub(
-                r"\W", lambda c: {"[": "_", "]": "", " ": ""}.get(c[0], f"_{ord(c[0])}_"), match[0]
-            )
-            terms[plain] = found
-            return plain
-
-        if callable(request):
-            for name in inspect.signature(request).parameters:
-                found = self._find(name)
-                terms[name] = found if isinstance(found, Term) else self._unknown(name)
-        elif not isinstance(request, str) or len(request) > LONGEST_TEXT:
-            raise ModelError(
-                f"A quantity is a function, or a text of up to {LONGEST_TEXT} characters such as "
-                f"'theta[0]', not {request!r:.60}."
-            )
-        else:
-            request = _TOKEN.sub(substitute, request)
-        return _formula(terms or self._unknown(request), request)
-
-    def _unknown(self, name: str) -> Any:
         unit = "[i]" if self.units.k == 1 else "[i,j]"
         choices = [*self.parameters, f"theta{unit}", f"shrinkage{unit}"]
-        raise ModelError(unknown_name("quantity", name, choices))
+        return read_formula(request, self._find, choices)
 
     def _find(self, text: str) -> Term | str | None:
         """Return the term of one name, or the arithmetic that it abbreviates."""
@@ -269,18 +178,3 @@ class Names:
         typical = (len(w) - 1) / (w.sum() - w @ w / w.sum()) if len(w) > 1 else 1.0
         tau = "tau" if self.units.k == 1 else f"tau[{j}]"
         return f"expit(2 * (log({tau}) - {np.log(unit) + np.log(typical) / 2:.17g}))"
-
-
-def _formula(terms: dict[str, Term], request: Any) -> Formula:
-    if isinstance(request, str) and re.search(r"\b(quantile|cdf|sf|return_level)\s*\(", request):
-        raise ModelError("For the distribution of a new unit, use predict() and its ppf or cdf.")
-    model = Model(float, {name: term.domain for name, term in terms.items()})
-    space = model.space
-    quantity = Scope(space, model, None).quantity(request)
-    program = Program([quantity.value], space.u)
-
-    @quietly
-    def evaluate(values: Sequence[Array]) -> Array:
-        return np.asarray(program(*space.unconstrain(dict(zip(terms, values, strict=True))))[0])
-
-    return Formula(list(terms.values()), space.u, quantity, evaluate)

@@ -1,0 +1,132 @@
+"""Arithmetic on named quantities, of which a model may have too many to declare them all."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from objbayes.errors import ModelError, unknown_name
+from objbayes.hierarchy.conditionals import Linear
+from objbayes.models.domains import Domain, real
+from objbayes.models.model import Model
+from objbayes.models.quantities import LONGEST_TEXT, Quantity, Scope
+from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.symbolic import Expr, Program, derivative
+
+_TOKEN = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\[[^\]]*\])*+(?!\s*\()")
+
+
+@dataclass(frozen=True)
+class Term:
+    """A named quantity. Its moments exist below the order `moments`, if that is known.
+
+    It is `linear` in β and θ, or its logarithm is `line` = (name, offset): one of the variables of
+    quadrature plus a constant, or it is known only by its `value` at each draw.
+    """
+
+    value: Callable[[Any], Array]
+    domain: Domain = real
+    moments: float | None = None
+    linear: Linear | None = None
+    line: tuple[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A `quantity` of the unconstrained coordinates `u` of some terms."""
+
+    terms: Sequence[Term]
+    u: Sequence[Expr]
+    quantity: Quantity
+    evaluate: Callable[[Sequence[Array]], Array]
+
+    def value(self, values: Any) -> Array:
+        """Return the quantity at each draw."""
+        return self.evaluate([term.value(values) for term in self.terms])
+
+    @cached_property
+    def affine(self) -> tuple[list[float], float] | None:
+        """The slopes and offset of the quantity's own coordinate, if that is affine in u."""
+        slopes = [derivative(self.quantity.v, u).value for u in self.u]
+        if None in slopes:
+            return None
+        offset = Program([self.quantity.v], self.u)(*np.zeros(len(self.u)))[0]
+        return [float(slope or 0) for slope in slopes], float(offset)
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        """The same less its offset, if every term is linear in β and θ."""
+        parts = [term.linear for term in self.terms if term.linear is not None]
+        if self.affine is None or len(parts) < len(self.terms):
+            return None
+        pairs, effects = list(zip(self.affine[0], parts, strict=True)), dict[int, Array]()
+        for slope, part in pairs:
+            for row, w in part.effects.items():
+                effects[row] = effects.get(row, 0.0) + slope * w
+        fresh = [slope * part.fresh for slope, part in pairs if part.fresh is not None]
+        coefficients = np.sum([slope * part.coefficients for slope, part in pairs], 0)
+        return Linear(coefficients, effects, np.sum(fresh, 0) if fresh else None)
+
+    def require_defined(self, draws: Array) -> None:
+        """Refuse a quantity that some of the posterior leaves undefined."""
+        if (share := np.isnan(draws).mean()) > 0:
+            raise ModelError(
+                f"{self.quantity.name} is undefined with posterior probability {share:.2g}, so it "
+                "has no interval. Ask for a quantity that exists at every value of the parameters."
+            )
+
+
+def read_formula(
+    request: Any, find: Callable[[str], Term | str | None], choices: Sequence[str]
+) -> Formula:
+    """Read a text, or a function of named scalars.
+
+    `find(name)` gives a name's term, or the arithmetic that it abbreviates.
+    """
+    terms: dict[str, Term] = {}
+
+    def substitute(match: re.Match[str]) -> str:
+        if (found := find(match[0])) is None:
+            raise ModelError(unknown_name("quantity", match[0], choices))
+        if isinstance(found, str):
+            return f"({_TOKEN.sub(substitute, found)})"
+        terms[plain := _identifier(match[0])] = found
+        return plain
+
+    text = request
+    if callable(request):
+        for name in inspect.signature(request).parameters:
+            if not isinstance(found := find(name), Term):
+                raise ModelError(unknown_name("argument of the quantity", name, choices))
+            terms[name] = found
+    elif not isinstance(request, str) or len(request) > LONGEST_TEXT:
+        raise ModelError(
+            f"A quantity is a function, or a text of up to {LONGEST_TEXT} characters such as "
+            f"{choices[0]!r}, not {request!r:.60}."
+        )
+    elif re.search(r"\b(quantile|cdf|sf|return_level)\s*\(", request):
+        raise ModelError(f"{request!r} belongs to ob.fit. Here, use a posterior's own ppf or cdf.")
+    else:
+        text = _TOKEN.sub(substitute, request)
+    if not terms:
+        raise ModelError(unknown_name("quantity", request, choices))
+    model = Model(float, {name: term.domain for name, term in terms.items()})
+    space = model.space
+    quantity = Scope(space, model, None).quantity(text)
+    program = Program([quantity.value], space.u)
+
+    @quietly
+    def evaluate(values: Sequence[Array]) -> Array:
+        return np.asarray(program(*space.unconstrain(dict(zip(terms, values, strict=True))))[0])
+
+    return Formula(list(terms.values()), space.u, quantity, evaluate)
+
+
+def _identifier(name: str) -> str:
+    """Spell a name such as theta[0,1] without punctuation, keeping different names apart."""
+    plain = {"[": "_", "]": "", " ": ""}
+    return re.sub(r"\W", lambda c: plain.get(c[0], f"_{ord(c[0])}_"), name)
