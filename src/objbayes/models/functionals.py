@@ -5,14 +5,16 @@ standard member of the family, and tabulated over the remaining shape parameters
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from objbayes.errors import ModelError
+from objbayes.models.indices import linear_moments, location_index
 from objbayes.models.law import Law
 from objbayes.models.rules import continuous_log_odds
 from objbayes.numerics.arrays import Array, logsumexp, quietly
-from objbayes.numerics.symbolic import Expr, Program, constant, variable
+from objbayes.numerics.symbolic import Expr, Program, constant, substitute, variable
 from objbayes.numerics.symbolic.expression import square
 from objbayes.numerics.symbolic.functions import exp, floor, log, seamless, sigmoid, softplus
 from objbayes.numerics.symbolic.special import log_difference
@@ -21,14 +23,40 @@ from objbayes.numerics.tables import direct, tabulated
 _FARTHEST = 27.4  # on a log scale; a tile's edge
 
 
+class _Frame(NamedTuple):
+    """z = location + exp(log_scale) * (z0 - origin), where z0 has the values `given`."""
+
+    given: list[Expr]
+    location: Expr
+    log_scale: Expr
+    origin: float = 0.0
+
+    def restore(self, z0: Expr) -> Expr:
+        centred = z0.value is not None and abs(z0.value - self.origin) < 1e-9
+        return self.location + exp(self.log_scale) * (0 if centred else z0 - self.origin)
+
+
+def _frame(law: Law) -> _Frame:
+    """Return the standard member. A nonlinear model's index, if it shifts z, is the location."""
+    form, symmetry = law.form, law.symmetry
+    frame = _Frame([*symmetry.standard, *form.c], symmetry.location[0], symmetry.log_scale[0])
+    if (index := location_index(form)) is None:
+        return frame
+    held = {
+        x: constant(0.7) if index.depends_on(x) and standard.value is None else standard
+        for x, standard in zip([*form.u, *form.c], frame.given, strict=True)
+    }
+    origin = substitute(index, held).value
+    if origin is None or not abs(origin) < 1e3:
+        return frame
+    return _Frame(list(held.values()), index, frame.log_scale, origin)
+
+
 def _tabulate(law: Law, function: Callable[..., Array], *extra: Expr, smooth: bool = True) -> Expr:
     """Tabulate function(standard given, *extra) over the shapes, covariates and varying extras."""
     form, shapes = law.form, law.symmetry.shapes
-    arguments = [*law.symmetry.standard, *form.c, *extra]
-    varying = [
-        *shapes,
-        *(i for i in range(len(form.u), len(arguments)) if arguments[i].value is None),
-    ]
+    arguments = [*_frame(law).given, *extra]
+    varying = [i for i, argument in enumerate(arguments) if argument.value is None]
     size = len(form.u) + len(form.c)
     logs = [i for i in shapes if form.space.domains[i].transformed]
 
@@ -71,7 +99,7 @@ def quantile(law: Law, p: float) -> Expr:
     if form.model.quantile is not None:
         return form.scalar(form.model.quantile, "quantile function", constant(p))
     standard = _tabulate(law, lambda given: law.quantile(np.full((1, given.shape[1]), p), given)[0])
-    return form.domains[0].constrain(law.symmetry.restore(standard))
+    return form.domains[0].constrain(_frame(law).restore(standard))
 
 
 def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
@@ -94,7 +122,8 @@ def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
         below, above = (logsumexp(law.rule(given, bounds=side).log_weight) for side in sides)
         return np.asarray(below - above)
 
-    cut = y if form.discrete else law.symmetry.standardise(z)
+    frame = _frame(law)
+    cut = y if form.discrete else (z - frame.location) * exp(-frame.log_scale) + frame.origin
     odds = _tabulate(law, log_odds, cut, smooth=not form.discrete or cut.value is not None)
     return log(sigmoid(odds)), log(sigmoid(-odds))
 
@@ -124,10 +153,12 @@ def sd(law: Law) -> Expr:
 
 def _moment(law: Law, order: int) -> Expr:
     """Return the mean (order 1) or the standard deviation (order 2)."""
-    form, symmetry, domain = law.form, law.symmetry, law.form.domains[0]
+    form, frame, domain = law.form, _frame(law), law.form.domains[0]
+    if form.c and (moments := linear_moments(form)) is not None and not location_index(form):
+        return moments[order - 1]
     location, log_scale = variable("location"), variable("log_scale")
     # y = offset + factor * rest, where the parts of the frame that act linearly on y are outside.
-    extra, offset, factor = [symmetry.location[0], symmetry.log_scale[0]], constant(0), constant(1)
+    extra, offset, factor = [frame.restore(constant(0)), frame.log_scale], constant(0), constant(1)
     rest = domain.constrain(location + exp(log_scale) * form.z[0])
     if not domain.transformed:
         extra, offset, factor = [constant(0)] * 2, extra[0], exp(extra[1])
@@ -155,5 +186,7 @@ def _moment(law: Law, order: int) -> Expr:
         return np.asarray(np.log(result) if on_log_scale else result)
 
     standard = _tabulate(law, evaluate, *extra)
+    if order == 1 and not on_log_scale and not domain.transformed:
+        return frame.restore(standard)
     scaled = factor * (exp(standard) if on_log_scale else standard)
     return offset + scaled if order == 1 else scaled

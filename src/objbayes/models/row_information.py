@@ -11,6 +11,7 @@ import numpy as np
 
 from objbayes.models.censored_information import type_one_root
 from objbayes.models.form import Form
+from objbayes.models.indices import INDEX, Y, linear_moments, through_index
 from objbayes.models.model import Model
 from objbayes.models.structure import weighted_scores
 from objbayes.numerics.arrays import Array, quietly, scatter
@@ -22,17 +23,15 @@ from objbayes.numerics.symbolic import (
     constant,
     derivative,
     substitute,
-    variable,
     variables,
 )
-from objbayes.numerics.symbolic.expression import ordered, square
+from objbayes.numerics.symbolic.expression import square
 from objbayes.numerics.symbolic.functions import exp, log, sqrt
 from objbayes.numerics.tables import MOST_VARIABLES
 
 Quadrature: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 ENDS = variables("end", 4)  # the limits of censoring, then those of truncation
-_INDEX, _Y = variable("index"), variable("y")
 _NOISIEST = 1e-6
 _ROUGHEST = 2e-4
 
@@ -60,23 +59,18 @@ def closed_root(model: Model, columns: Sequence[int] | None = None) -> Root | No
 def _linear_in_y(form: Form, columns: Sequence[int]) -> Root | None:
     """Where the score is a + b y, the information is b' b times the variance of y."""
     z = form.z[0]
-    scores = [substitute(form.score[j], {form.y[0]: _Y}) for j in columns]
-    slopes = [derivative(score, _Y) for score in scores]
-    if any(s.depends_on(z) for s in scores) or any(b.depends_on(_Y) for b in slopes):
+    scores = [substitute(form.score[j], {form.y[0]: Y}) for j in columns]
+    slopes = [derivative(score, Y) for score in scores]
+    if any(s.depends_on(z) for s in scores) or any(b.depends_on(Y) for b in slopes):
         return None
     if form.model.sd is not None:
         sd = form.scalar(form.model.sd, "sd")
     elif form.discrete and (form.domains[0].low, form.domains[0].high) == (0, 1):
         sd = exp(0.5 * (substitute(form.logpdf, {z: 0}) + substitute(form.logpdf, {z: 1})))
-    else:  # the score has mean 0, which gives the mean of y; its slope gives the variance
-        index, density = _through_index(form) or (form.u[columns[0]], None)
-        along = form.u[columns[0]] if density is None else _INDEX
-        score = substitute(derivative(density or form.logpdf, along), {form.y[0]: _Y})
-        slope = derivative(score, _Y)
-        if score.depends_on(z) or slope.depends_on(_Y) or slope.value == 0:
-            return None
-        mean = -substitute(score, {_Y: 0}) / slope
-        sd = substitute(sqrt(derivative(mean, along) / slope), {along: index})
+    elif (moments := linear_moments(form)) is not None:
+        sd = moments[1]
+    else:
+        return None
     return Root([(sd, slopes)])
 
 
@@ -95,20 +89,6 @@ def _normal(form: Form, columns: Sequence[int]) -> Root | None:
     return Root(root)
 
 
-def _through_index(form: Form) -> tuple[Expr, Expr] | None:
-    """Find the one expression through which most covariates and parameters reach the density.
-
-    Return it, and the log density in terms of the variable that stands for it.
-    """
-    best, most = None, 1
-    for node in ordered([form.logpdf]):
-        if node.depends_on(*form.c) and node.depends_on(*form.u) and not node.depends_on(*form.z):
-            density = substitute(form.logpdf, {node: exp(_INDEX) if node.positive else _INDEX})
-            if (hidden := len(form.logpdf.free - density.free)) >= max(most, 2):
-                best, most = (log(node) if node.positive else node, density), hidden
-    return best
-
-
 def row_root(
     model: Model, columns: Sequence[int], ends: Sequence[bool], held: Mapping[int, float]
 ) -> Root | None:
@@ -122,7 +102,7 @@ def row_root(
     def make() -> Root | None:
         root = None if any(ends) else closed_root(model, columns)
         if root is None and not form.is_vector:
-            indexed = None if any(ends) or form.bounds else _through_index(form)
+            indexed = None if any(ends) or form.bounds else through_index(form)
             root = (
                 _indexed(model, columns, fixed, *indexed)
                 if indexed
@@ -171,8 +151,8 @@ def _indexed(
     """Tabulate the information about the index and the coordinates outside it."""
     law, form = model.law, model.law.form
     outside = [x for x in (*form.u, *form.c) if density.depends_on(x)]
-    free = [_INDEX, *(form.u[j] for j in columns if form.u[j] in outside)]
-    arguments = [*form.z, _INDEX, *outside]
+    free = [INDEX, *(form.u[j] for j in columns if form.u[j] in outside)]
+    arguments = [*form.z, INDEX, *outside]
     program = Program([density + form.log_jacobian], arguments)
     score = Program([derivative(density, x) for x in free], arguments)
 
@@ -186,7 +166,7 @@ def _indexed(
     inputs = [substitute(x, fixed) for x in (index, *outside)]
     if (root := _tabulated(model, quadrature, inputs, len(free))) is None:
         return None
-    jacobian = [[derivative(index if x is _INDEX else x, form.u[j]) for x in free] for j in columns]
+    jacobian = [[derivative(index if x is INDEX else x, form.u[j]) for x in free] for j in columns]
     rows = [
         (s, [sum((a * b for a, b in zip(v, row, strict=True)), constant(0)) for row in jacobian])
         for s, v in root.rows
@@ -195,7 +175,9 @@ def _indexed(
 
 
 @quietly
-def _tabulated(model: Model, quadrature: Quadrature, inputs: list[Expr], k: int, first: Root | None = None) -> Root | None:
+def _tabulated(
+    model: Model, quadrature: Quadrature, inputs: list[Expr], k: int, first: Root | None = None
+) -> Root | None:
     """Tabulate a root's triangular factor, by the logs of its diagonal and its other ratios.
 
     `first` is the information about the first coordinate, where that is known.
