@@ -1,0 +1,156 @@
+"""A study gives one result, wherever it runs and however often it is interrupted."""
+
+import json
+import os
+import signal
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import objbayes as ob
+from objbayes.api.study import run_study
+from objbayes.calibration.experiment import Experiment, Trial
+from objbayes.calibration.tally import Limits
+from objbayes.cli.main import main
+
+MODEL = ob.Model(
+    lambda y, theta: 2 * jnp.log(theta) - jnp.log1p(theta) + jnp.log1p(y) - theta * y,
+    {"theta": ob.positive},
+    ob.positive,
+)
+
+
+def run(function=lambda y: (0.5 / y.mean(), 3 / y.mean()), **options):
+    """Return the figures of a study of 12 chunks, as text."""
+    settings = {"at": {"theta": [1, 2]}, "n": 4, "replicates": 5500, "rng": 3, **options}
+    return ob.coverage(MODEL, methods={"auto": "auto", "own": function}, **settings).to_json()
+
+
+@pytest.fixture(scope="module")
+def serial():
+    return run(executor="serial")
+
+
+def test_threads_and_processes_give_the_serial_result(serial):
+    assert run() == serial
+    assert run(executor=2) == serial
+    with ThreadPoolExecutor(3) as threads:
+        assert run(executor=threads) == serial
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_dask_gives_the_serial_result_though_a_worker_is_killed(serial, cluster, tmp_path):
+    assert run(executor=cluster) == serial
+    workers, marker, calls = set(cluster.run(os.getpid).values()), tmp_path / "killed", []
+
+    def fatal(y):
+        calls.append(None)
+        if len(calls) == 1500 and os.getpid() in workers:
+            try:
+                with marker.open("x") as file:
+                    file.write(str(os.getpid()))
+            except FileExistsError:
+                pass
+            else:
+                os.kill(os.getpid(), signal.SIGKILL)
+        return 0.5 / y.mean(), 3 / y.mean()
+
+    assert run(fatal, executor=cluster) == serial
+    assert int(marker.read_text()) in workers - set(cluster.run(os.getpid).values())
+
+
+def test_the_command_runs_on_a_scheduler(cluster):
+    words = "coverage -m exponential --at rate=1,2 -n 3 --method auto,wald --replicates 300 --json"
+    here = CliRunner().invoke(main, words.split())
+    there = CliRunner().invoke(main, [*words.split(), "--scheduler", cluster.scheduler.address])
+    expected = ob.coverage("exponential", at={"rate": [1, 2]}, n=3, replicates=300)["auto"].below
+    assert here.stdout == there.stdout
+    assert [p["methods"]["auto"]["below"] for p in json.loads(here.stdout)["points"]] == list(expected)
+
+
+def test_an_interrupted_study_resumes(serial, tmp_path):
+    path, calls = tmp_path / "study.json", []
+
+    def interrupted(y):
+        calls.append(None)
+        if len(calls) == 3500:
+            raise KeyboardInterrupt
+        return 0.5 / y.mean(), 3 / y.mean()
+
+    with pytest.raises(KeyboardInterrupt):
+        run(interrupted, checkpoint=path, executor="serial")
+    assert json.loads(path.read_text())["done"] == 3
+    assert run(interrupted, checkpoint=path) == serial
+    assert len(calls) == 3500 + 16 + 8000
+    assert [file.name for file in tmp_path.iterdir()] == ["study.json"]
+
+
+def test_a_checkpoint_serves_only_its_own_study(tmp_path):
+    path = tmp_path / "study.json"
+    options = {"replicates": 50, "checkpoint": path}
+    run(**options)
+    stored = path.read_text()
+    for change, message in (
+        ({"rng": 4}, "seed"),
+        ({"n": 5}, "sizes"),
+        ({"level": 0.9}, "level"),
+        ({"function": lambda y: (0, 1)}, "a function or the design"),
+    ):
+        with pytest.raises(ob.DataError, match=message):
+            run(**options, **change)
+    assert path.read_text() == stored
+    for text, message in (
+        (stored.replace('"version": 1', '"version": 2'), "version 2"),
+        (stored[:-20], "damaged"),
+        ("time\n1.5\n", "another kind"),
+    ):
+        path.write_text(text)
+        with pytest.raises(ob.DataError, match=message):
+            run(**options)
+        assert path.read_text() == text
+    with pytest.raises(ob.DataError, match="cannot be written"):
+        run(checkpoint=tmp_path / "missing" / "study.json")
+
+
+def test_memory_is_flat_in_the_replicates():
+    def source(start, count, rng):
+        return Trial(rng.normal(size=count), 0.0)
+
+    def method(trial, level, rng):
+        return Limits(trial.data - 2, trial.data + 2)
+
+    def peak(replicates):
+        tracemalloc.start()
+        run_study("z", [Experiment({}, source, {"z": method}, replicates)], executor="serial")
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert peak(20_000) * 2 > peak(1_000_000)
+
+
+def test_the_command_reports_sizes_progress_and_mistakes(tmp_path):
+    words = "coverage -m normal --fix sigma=1 --at mu=0 -n 10,40 --replicates 20 --length 1 --progress"
+    result = CliRunner().invoke(main, words.split())
+    assert "auto: n = 16 gives" in result.stdout
+    assert "100%" in result.stderr
+    (table := tmp_path / "doses.csv").write_text("dose\n" + "\n".join(map(str, np.arange(5))))
+    words = "coverage -m normal --at Intercept=0,dose=1,sigma=1 --of dose --replicates 20 --csv"
+    result = CliRunner().invoke(main, [*words.split(), "--design", str(table), "--formula", "~ dose"])
+    assert result.stdout.splitlines()[1].startswith("0.0,1.0,1.0,5,auto,")
+    result = CliRunner().invoke(main, ["coverage", "-m", "normal", "--at", "mu", "-n", "5"])
+    assert (result.exit_code, "NAME=VALUE" in result.stderr) == (1, True)
