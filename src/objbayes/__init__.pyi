@@ -5,7 +5,6 @@ from .api.fit import Fit as Fit
 from .api.fit import fit as fit
 from .api.hierarchical import Hierarchy as Hierarchy
 from .api.hierarchical import hierarchical as hierarchical
-from .api.hierarchical_studies import hierarchical_coverage as hierarchical_coverage
 from .api.information import expected_information as expected_information
 from .api.information import most_informative_prior as most_informative_prior
 from .api.marginal import Interval as Interval
@@ -16,7 +15,7 @@ from .api.multinomial import Multinomial as Multinomial
 from .api.multinomial import multinomial as multinomial
 from .api.overall import common_reference_prior as common_reference_prior
 from .api.overall import hierarchical_reference_prior as hierarchical_reference_prior
-from .api.overall import reference_distance as reference_distance
+from .api.overall import reference_distance_prior as reference_distance_prior
 from .api.plans import design as design
 from .api.prior import Prior as Prior
 from .api.prior import prior as prior

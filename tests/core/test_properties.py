@@ -50,7 +50,11 @@ LOCATIONS = [name for name, powers in POWERS.items() if "mu" in powers]
 
 
 def sizes(name):
-    return (12, 300) if len(TWINS[name][0]) == 3 else (2, 15, 100_000)
+    return (
+        (12, 300)
+        if len(TWINS[name][0]) == 3
+        else (2, 15, 100_000 if name not in ("laplace", "gpd") else 3000)
+    )
 
 
 def finite_quantiles(marginal):

@@ -64,8 +64,10 @@ def refine(
         error = np.add.reduceat(curves.error, curves.first) / curves.total
         gained = curves.lines[better := ~(error > 0.3 * least[curves.lines])]
         least[gained], spent[gained] = error[better], count[better]
-        hungry = count < np.minimum(2.5 * spent[curves.lines] + 120, _MOST_NODES)
-        splits = _splits(curves, tolerance, accuracy, hungry)
+        split = _doubtful(curves, tolerance, accuracy)
+        local = np.add.reduceat(split, curves.first, dtype=int) < 0.12 * count  # as at a spike
+        hungry = (local | (count < 2.5 * spent[curves.lines] + 120)) & (count < _MOST_NODES)
+        splits = _splits(curves, split & hungry[curves.owner])
         growth = _extensions(curves, accuracy, hungry)
         line, t, notes = (
             np.concatenate(pair, axis=-1) for pair in zip(splits, growth, strict=True)
@@ -83,10 +85,8 @@ def refine(
     return curves
 
 
-def _splits(
-    curves: Curves, tolerance: Array, accuracy: Accuracy, hungry: Array
-) -> tuple[Array, Array, Array]:
-    """Choose new nodes between old ones."""
+def _doubtful(curves: Curves, tolerance: Array, accuracy: Accuracy) -> Array:
+    """Say which pieces need a node within them."""
     nodes, height, owner = curves.nodes, curves.height, curves.owner
     budget = tolerance * curves.total
     failing = np.add.reduceat(curves.error, curves.first) > budget
@@ -114,7 +114,12 @@ def _splits(
 
     x = curves.centre[owner] + curves.scale[owner] * stretch(nodes.t)
     split[:-1] &= x[1:] - x[:-1] > 2e-15 * np.abs(x[1:])
-    piece = np.flatnonzero(split & hungry[owner] & (curves.width > 1e-13))
+    return np.asarray(split & (curves.width > 1e-13))
+
+
+def _splits(curves: Curves, split: Array) -> tuple[Array, Array, Array]:
+    """Place new nodes within the pieces to `split`: lines, t and notes."""
+    nodes, piece = curves.nodes, np.flatnonzero(split)
     edge = piece[curves.edge[piece]]
     share = np.repeat([0.5, 0.25, 0.75], [len(piece), len(edge), len(edge)])
     piece = np.concatenate([piece, edge, edge])

@@ -36,7 +36,10 @@ class Target:
     def __call__(self, members: Array, w: Points, strict: bool = False) -> Array:
         """Return values of shape (K, L). With `strict`, check the rounding even of tiny ones."""
         *u, log_prior = self._program(*w)
-        value = self.likelihood(members, u) + log_prior
+        log_likelihood = self.likelihood(members, u)
+        value = log_likelihood + log_prior
+        if self.likelihood.walled:  # outside the support the prior need not be defined
+            value[log_likelihood == -np.inf] = -np.inf
         far = np.False_
         for i in self._logs:
             far = far | (np.abs(u[i] - self._origin[i, members]) > _FAR)
