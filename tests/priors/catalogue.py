@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy import exp, sqrt
+from priors import catalogue_models as m
 from scipy.integrate import quad
 from scipy.special import digamma, expit, i0e, i1e, polygamma
 
 import objbayes as ob
-from priors import catalogue_models as m
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Entry:
         return 1e-6 if exact else 1e-3
 
     def __str__(self):
-        return f"{self.number}-{self.rule}-{self.options.get('of') or self.options.get('order', '')}"
+        return (
+            f"{self.number}-{self.rule}-{self.options.get('of') or self.options.get('order', '')}"
+        )
 
 
 def reference(number, model, known, *order, limit="factorises", **options):
@@ -137,7 +139,9 @@ ENTRIES = [
     reference(6, m.normal, by_sigma, "sigma"),
     jeffreys(7, m.normal, lambda mu, sigma: sigma**-2),
     reference(8, m.normal, by_sigma, "mu + 1.5 * sigma"),
-    reference(9, m.normal, lambda mu, sigma: 1 / (sigma * sqrt(sigma**2 + mu**2 / 2)), "mu / sigma"),
+    reference(
+        9, m.normal, lambda mu, sigma: 1 / (sigma * sqrt(sigma**2 + mu**2 / 2)), "mu / sigma"
+    ),
     reference(10, m.normal, lambda mu, sigma: sqrt(1 + sigma**2 / 2) / sigma, "mu + sigma**2 / 2"),
     reference(11, m.gumbel, by_sigma, "mu"),
     reference(11, m.gumbel, by_sigma, "sigma"),
@@ -161,7 +165,14 @@ ENTRIES = [
     jeffreys(26, m.pareto, lambda xi, sigma: 1 / (sigma * (1 + xi) * sqrt(1 + 2 * xi))),
     reference(27, m.student, lambda mu, sigma, nu: sqrt(t_b(nu)) / sigma, "nu"),
     reference(28, m.student, lambda mu, sigma, nu: sqrt(t_c(nu)) / sigma, "mu"),
-    Entry(29, m.student, t_independence, {"blocks": ["mu", ("sigma", "nu")]}, None, "independence_jeffreys"),
+    Entry(
+        29,
+        m.student,
+        t_independence,
+        {"blocks": ["mu", ("sigma", "nu")]},
+        None,
+        "independence_jeffreys",
+    ),
     jeffreys(
         30,
         m.student,
@@ -182,7 +193,9 @@ ENTRIES = [
     reference(35, m.multinomial, lambda p: (p[:3] * (1 - p.cumsum()[:3])).prod() ** -0.5, "p[0]"),
     reference(36, m.ratio_of_means, lambda theta, mu2: (1 + theta**2) ** -0.5, "theta"),
     reference(36, m.two_means, lambda mu1, mu2: (mu1**2 + mu2**2) ** -0.5, "mu1 / mu2"),
-    reference(37, m.positive_means, lambda mu1, mu2: np.hypot(mu1, mu2), "mu1 * mu2", limit="depends"),
+    reference(
+        37, m.positive_means, lambda mu1, mu2: np.hypot(mu1, mu2), "mu1 * mu2", limit="depends"
+    ),
     reference(
         38,
         m.positive_means,
@@ -190,10 +203,15 @@ ENTRIES = [
         "mu1 * mu2",
         sets=lambda size: {"mu1 * mu2": (1 / size, size), "sqrt(mu2 / mu1)": (1 / size, size)},
     ),
-    reference(39, m.two_rates, lambda lam1, lam2: (lam1 * lam2 * (lam1 + lam2)) ** -0.5, "lam1 / lam2"),
+    reference(
+        39, m.two_rates, lambda lam1, lam2: (lam1 * lam2 * (lam1 + lam2)) ** -0.5, "lam1 / lam2"
+    ),
     reference(40, m.signal, lambda s, b: sqrt(1 / (s + b) + 2 / b), "s", limit="unique"),
     reference(
-        41, m.bivariate, lambda rho, sigma1, sigma2, **_: 1 / (sigma1 * sigma2 * (1 - rho**2)), "rho"
+        41,
+        m.bivariate,
+        lambda rho, sigma1, sigma2, **_: 1 / (sigma1 * sigma2 * (1 - rho**2)),
+        "rho",
     ),
     reference(42, m.bivariate_regression, lambda v, w, **_: 1 / (v * w), "beta"),
     reference(43, m.random_effects, variances, "mu", limit="unique"),
@@ -208,7 +226,9 @@ ENTRIES = [
         limit="depends",
         sets=lambda size: {"sigma2": (1 / size, size**2)},
     ),
-    jeffreys(46, m.logistic, logistic_jeffreys, design=lambda: ob.design({"x": DOSES}, formula="~ x")),
+    jeffreys(
+        46, m.logistic, logistic_jeffreys, design=lambda: ob.design({"x": DOSES}, formula="~ x")
+    ),
     reference(47, m.two_groups, log_odds_ratio, "psi", limit="proper"),
     reference(48, m.uniform, lambda theta: 1 / theta, limit=None),
     reference(49, m.uniform_to_square, uniform_to_square, limit=None),

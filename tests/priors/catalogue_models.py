@@ -188,7 +188,11 @@ def uniform(y, theta):
     return -jnp.log(theta)
 
 
-@model("uniform on (theta, theta^2)", {"theta": ob.between(1, jnp.inf)}, lambda theta: (theta, theta**2))
+@model(
+    "uniform on (theta, theta^2)",
+    {"theta": ob.between(1, jnp.inf)},
+    lambda theta: (theta, theta**2),
+)
 def uniform_to_square(y, theta):
     return -jnp.log(theta * (theta - 1))
 

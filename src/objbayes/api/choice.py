@@ -40,7 +40,7 @@ def _under(
 
 def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
     refusals: list[ObjbayesError] = []
-    for option in rules.automatic(likelihood.design, quantity):
+    for option in rules.automatic(likelihood.design, quantity, likelihood):
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue

@@ -1,6 +1,7 @@
 """The table of rule names, and how `prior=` becomes a density."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,6 +19,7 @@ OVERALL_RULES = {
     "independence_jeffreys": "priors.independence:independence_jeffreys_prior",
     "left_haar": "priors.haar:left_haar_prior",
     "right_haar": "priors.haar:right_haar_prior",
+    "proper_shapes": "priors.shapes:proper_shapes_prior",
 }
 QUANTITY_RULES = {
     "reference": "priors.reference:reference_prior",
@@ -28,9 +30,20 @@ DATA_RULES = {
     "data_jeffreys": "asymptotics.data_priors:data_jeffreys_prior",
     "box_cox": "asymptotics.data_priors:box_cox_prior",
     "wasserman": "asymptotics.data_priors:wasserman_prior",
+    "resolution": "priors.shapes:resolution_prior",
 }
 RULES = {**QUANTITY_RULES, **OVERALL_RULES, **DATA_RULES}
-AUTO_ORDER = ("reference", "jeffreys")
+# A model's own `default_prior` comes before these, and its `alternatives` after the first.
+AUTO_ORDER = (
+    "reference",
+    "right_haar",
+    "independence_jeffreys",
+    "jeffreys",
+    "proper_shapes",
+    "resolution",
+)
+# Most models have none of these, which is no reason to give for leaving the reference prior.
+_OPTIONAL = {"right_haar", "proper_shapes", "resolution"}
 
 
 def check_rule(rule: str) -> None:
@@ -68,22 +81,47 @@ def derive(
     return result
 
 
-def automatic(design: Design, quantity: Quantity) -> Iterator[Density | NoPriorError]:
-    """Yield the priors that "auto" tries, in order, or the reason why each does not exist."""
-    for rule in AUTO_ORDER:
-        try:
-            yield derive(design, rule, quantity)
-        except NoPriorError as refusal:
-            yield refusal
-    for label, function in design.model.alternatives.items():
-        yield function_prior(design, function, label)
+def automatic(
+    design: Design, quantity: Quantity, likelihood: Likelihood | None = None
+) -> Iterator[Density | NoPriorError]:
+    """Yield the priors that "auto" tries, in order, or the reason why each does not exist.
+
+    Rules that depend on the data are left out unless there is a `likelihood`.
+    """
+    model = design.model
+    first = [model.default_prior] if model.default_prior else []
+    for rule in dict.fromkeys([*first, *AUTO_ORDER]):
+        if likelihood is not None or rule not in DATA_RULES:
+            try:
+                yield derive(design, rule, quantity, likelihood)
+            except NoPriorError as refusal:
+                if rule not in _OPTIONAL:
+                    yield refusal
+        if rule == AUTO_ORDER[0] and design.space is model.space:
+            for label, function in model.alternatives.items():
+                yield function_prior(design, function, label)
 
 
-def overall(design: Design) -> Density:
-    """Return the one prior that "auto" uses for the parameters jointly."""
-    options = list(automatic(design, design.plain_chart.quantity))
-    for option in options:
+def overall_options(
+    design: Design, likelihood: Likelihood | None = None
+) -> Iterator[Density | NoPriorError]:
+    """Yield the priors that "auto" tries for the parameters jointly, as `automatic` does.
+
+    The right Haar prior comes first. The one-at-a-time reference prior in the declared order
+    follows; if the parameters have a common reference prior, this is it.
+    """
+    quantity = design.plain_chart.quantity
+    if not design.model.default_prior:
+        with suppress(NoPriorError):
+            yield derive(design, "right_haar", quantity)
+    yield from automatic(design, quantity, likelihood)
+
+
+def overall(design: Design, likelihood: Likelihood | None = None) -> Density:
+    """Return the first of `overall_options` that exists."""
+    refusals = []
+    for option in overall_options(design, likelihood):
         if isinstance(option, Density):
             return option
-    assert isinstance(options[0], NoPriorError)
-    raise options[0]
+        refusals.append(option)
+    raise refusals[0]

@@ -12,8 +12,8 @@ from objbayes.errors import ModelError
 from objbayes.models.domains import Domain, Vector, between, counts, integers, positive, real
 from objbayes.models.functions import trace_named, trace_scalar
 from objbayes.numerics.arrays import Array, Points, quietly, stack
-from objbayes.numerics.symbolic import Expr, Program, constant, derivative, variables
-from objbayes.numerics.symbolic.functions import log
+from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variables
+from objbayes.numerics.symbolic.functions import floor, log, nearest
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
@@ -47,6 +47,9 @@ class Form:
         self.logpdf = self.scalar(
             model.logpdf, "log density", self.y if self.is_vector else self.y[0]
         )
+        # Long sums are integrated, so a density must not vanish between the whole numbers.
+        whole = [z for z, domain in zip(self.z, self.domains, strict=True) if domain.discrete]
+        self.logpdf = substitute(self.logpdf, {f(z): z for z in whole for f in (nearest, floor)})
         self.inputs = [*self.z, *self.u, *self.c]
         self.discrete = all(domain.discrete for domain in self.domains)
         self.moving = self.bounds is not None and any(b.depends_on(*self.u) for b in self.bounds)

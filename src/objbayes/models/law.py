@@ -11,9 +11,11 @@ import numpy as np
 from objbayes.errors import ModelError
 from objbayes.models.atoms import atom_quantile, atom_rule
 from objbayes.models.form import Form
+from objbayes.models.kinks import kinks, split_rule
 from objbayes.models.rules import Rule, scalar_quantile, scalar_rule, vector_rule
-from objbayes.models.structure import Scores, find_structure, weighted_scores
+from objbayes.models.structure import find_structure, triangular_root, weighted_scores
 from objbayes.models.symmetry import find_symmetry
+from objbayes.models.vanishing import Vanishing
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
 from objbayes.numerics.symbolic import Program, derivative, variable
 
@@ -92,6 +94,8 @@ class Law:
             return atom_rule(self.form, self.form.atoms, density, given)
         if self.form.is_vector:
             return vector_rule(self.form, density, given)
+        if kinks(self.form):
+            return split_rule(self.form, density, given, *(bounds or self.bounds(given)))
         return scalar_rule(self.form.discrete, density, given, *(bounds or self.bounds(given)))
 
     def blocks(self, given: Array) -> Iterator[Array]:
@@ -127,21 +131,30 @@ class Law:
         error = np.where(np.isfinite(standard).all(0), error[index.ravel()], np.inf)
         return root[index.ravel()] / steps.T[:, None], error
 
-    def _scores(self, given: Array) -> Scores:
-        if self.structure:
-            return self.structure.scores(given)
-        return weighted_scores(self.rule(given), self._score, given, self.form.discrete)
+    @cached_property
+    def _vanishing(self) -> Vanishing:
+        return Vanishing(self.form)
 
     def _standard_root(self, given: Array) -> tuple[Array, Array]:
-        rows, bias, doubt, log_mass = self._scores(given)
-        size = np.sqrt((rows * rows).sum(1)).T
-        # A row of a design may say nothing about some parameter; its column is then exactly 0.
-        error = np.where((size == 0) & (bias == 0), 0.0, (np.abs(bias) + doubt) / size).max(0)
-        error += 1e-2 * np.abs(np.expm1(log_mass))
-        rows = np.nan_to_num(rows, posinf=0.0, neginf=0.0)
-        if rows.shape[1] < len(size):
-            rows = np.pad(rows, [(0, 0), (0, len(size)), (0, 0)])
-        return np.asarray(np.linalg.qr(rows, mode="r")), np.nan_to_num(error, nan=np.inf)
+        form, d = self.form, len(self.form.u)
+        if self.structure:
+            return triangular_root(self.structure.scores(given))
+        root, error = np.empty((given.shape[1], d, d)), np.empty(given.shape[1])
+        side = np.zeros(given.shape[1])
+        if form.moving and not form.discrete:
+            low, high = self.bounds(given)
+            side, alpha = self._vanishing.ends(given, low, high)
+            if (near := side != 0).any():
+                rule = self._vanishing.rule(
+                    *(x[..., near] for x in (given, low, high, side, alpha))
+                )
+                scores = weighted_scores(rule, self._score, given[:, near], complete=True)
+                root[near], error[near] = triangular_root(scores)
+        if (rest := side == 0).any():
+            part = given[:, rest]
+            scores = weighted_scores(self.rule(part), self._score, part, complete=form.discrete)
+            root[rest], error[rest] = triangular_root(scores)
+        return root, error
 
     @cached_property
     def _declared_information(self) -> Program:
@@ -183,7 +196,9 @@ class Law:
         if self.form.atoms:
             return atom_quantile(self.rule(given), p)
         standard, location, scale = self.standardised(given)
-        z = scalar_quantile(self.form.discrete, self.form.density, p, standard, *self.bounds(standard))
+        z = scalar_quantile(
+            self.form.discrete, self.form.density, p, standard, *self.bounds(standard)
+        )
         return np.asarray(location[0] + scale[0] * z)
 
     @quietly

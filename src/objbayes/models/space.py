@@ -70,6 +70,11 @@ class Space:
             left, given_left = left * sigmoid(-self.u[-1]), given_left - variable(f"={name}[{i}]")
         return [*items, left]
 
+    @property
+    def inverse(self) -> list[Expr]:
+        """The coordinates u, as expressions of the variables =NAME."""
+        return self._inverse
+
     @cached_property
     def _constrain(self) -> Program:
         return Program(list(self.scalars.values()), self.u)

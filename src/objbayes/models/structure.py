@@ -20,20 +20,33 @@ from objbayes.numerics.symbolic.expression import add, div, mul, neg, sub
 Scores = tuple[Array, Array, Array, Array]
 
 
-def weighted_scores(rule: Rule, score: Program, given: Array, discrete: bool) -> Scores:
-    """Evaluate `score` at the nodes of a rule."""
+def weighted_scores(rule: Rule, score: Program, given: Array, complete: bool) -> Scores:
+    """Evaluate `score` at the nodes of a rule, which is `complete` if it cannot miss a far tail."""
     amplitude = np.exp(0.5 * rule.log_weight)
     rows = stack(score(*rule.z, *given), amplitude.shape) * amplitude
     rows = np.where(amplitude > 0, rows, 0.0)
     rows[~np.isfinite(rows) & (amplitude < 1e-8)] = 0.0
     rounding = stack(score.rounding(*rule.z[:, ::5], *given), amplitude[::5].shape)
     doubt = np.sqrt(np.nansum((rounding * amplitude[::5]) ** 2, axis=1))
-    if not discrete:  # information that comes from the far tails may continue beyond the nodes
+    if not complete:  # information that comes from the far tails may continue beyond the nodes
         squares = rows * rows
         rare = np.where(amplitude < 1e-7 * amplitude.max(0), squares, 0.0).sum(1)
         doubt += 1e-2 * rare / np.sqrt(squares.sum(1) + 1e-300)
     mass = (amplitude * amplitude).sum(0)
     return rows.transpose(2, 1, 0), (rows * amplitude).sum(1), doubt, np.log(mass)
+
+
+def triangular_root(scores: Scores) -> tuple[Array, Array]:
+    """Return R, of shape (P, d, d), with R'R the information, and its relative error."""
+    rows, bias, doubt, log_mass = scores
+    size = np.sqrt((rows * rows).sum(1)).T
+    # A row of a design may say nothing about some parameter; its column is then exactly 0.
+    error = np.where((size == 0) & (bias == 0), 0.0, (np.abs(bias) + doubt) / size).max(0)
+    error += 1e-2 * np.abs(np.expm1(log_mass))
+    rows = np.nan_to_num(rows, posinf=0.0, neginf=0.0)
+    if rows.shape[1] < len(size):
+        rows = np.pad(rows, [(0, 0), (0, len(size)), (0, 0)])
+    return np.asarray(np.linalg.qr(rows, mode="r")), np.nan_to_num(error, nan=np.inf)
 
 
 class Normal:
@@ -101,7 +114,10 @@ class Independent:
         given = [*form.u, *form.c]
         self.form, self._rest = form, Program([rest, *(derivative(rest, u) for u in form.u)], given)
         self._items = [
-            (Program([part], [z, *given]), Program([derivative(part, u) for u in form.u], [z, *given]))
+            (
+                Program([part], [z, *given]),
+                Program([derivative(part, u) for u in form.u], [z, *given]),
+            )
             for z, part in zip(form.z, parts, strict=True)
         ]
 
@@ -141,7 +157,11 @@ class Independent:
         return np.array(
             [
                 scalar_quantile(
-                    domain.discrete, density, rng.random((count, size)), given, *self._bounds(i, size)
+                    domain.discrete,
+                    density,
+                    rng.random((count, size)),
+                    given,
+                    *self._bounds(i, size),
                 )
                 for i, (domain, (density, _)) in enumerate(
                     zip(self.form.domains, self._items, strict=True)

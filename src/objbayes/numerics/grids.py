@@ -106,7 +106,7 @@ def interpolant(values: Array, x: Array) -> Operation | None:
         values = np.moveaxis(continued(np.moveaxis(values, axis, -1), x), -1, axis)
     if not np.isfinite(values).all():
         return None
-    degree = 7 if d < 3 else 5
+    degree = 9 if d < 3 else 5
     for axis in range(d):
         along = make_interp_spline(x, values, degree, axis=axis)
         values = np.moveaxis(along.c, 0, axis)

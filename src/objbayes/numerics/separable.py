@@ -8,7 +8,7 @@ import numpy as np
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, scatter
 from objbayes.numerics.symbolic import Expr, Program, constant, variables
-from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, seamless
+from objbayes.numerics.symbolic.functions import asinh, expm1, maximum, minimum, seamless
 from objbayes.numerics.tables import Table, tabulated
 
 # Maps points (d, N) to values (..., N), with NaN where it cannot be computed accurately.
@@ -139,15 +139,32 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
         return float(slope) * x
     inside = minimum(maximum(x, at[0] + 1e-9 * abs(at[0])), constant(at[-1] - 1e-9 * abs(at[-1])))
     result = Table(function, 1)(inside)
-    for end, clip in ((slice(2, None, -1), minimum), (slice(-3, None), maximum)):
+    for side, end in ((-1, slice(2, None, -1)), (1, slice(-3, None))):
         # A tail is straight either in x or, where x is not on a log scale, in asinh(x).
         in_x, in_a = (np.diff(values[end]) / np.diff(scale[end]) for scale in (at, a))
-        past = clip(x, constant(at[end][-1]))
+        last = float(at[end][-1])
+        past = maximum(side * (x - last), constant(0))
         if abs((in_x[0] - in_x[1]) * in_a[1]) <= abs((in_a[0] - in_a[1]) * in_x[1]):
-            result = result + in_x[1] * (past - at[end][-1])
+            result = result + _continuation(function, last, side, past)
+        elif side * in_x[1] > max(1.3 * side * in_x[0], 2.0):  # it outgrows every power
+            bend = (in_x[1] - in_x[0]) / (last - at[end][0])
+            result = result + past * (side * in_x[1] + bend * past)
         else:
-            result = result + in_a[1] * (asinh(past) - a[end][-1])
+            result = result + in_a[1] * (asinh(last + side * past) - a[end][-1])
     return seamless(result)
+
+
+def _continuation(function: Costly, end: float, side: int, past: Expr) -> Expr:
+    """Continue a function `past` its `end`, with a slope that relaxes to its limit."""
+    step = max(0.3, 0.1 * abs(end))
+    x = side * end - step * np.arange(4.0)
+    slopes = grids.Tail(x, function(side * x[None])).slopes
+    change, before = slopes[0] - slopes[1], slopes[1] - slopes[2]
+    if not (abs(change) > 1e-5 and 0.01 < (ratio := change / before) < 0.9):
+        return float(grids.snapped(slopes[0], 1e-4)) * past
+    slope = float(grids.snapped(slopes[0] + change * ratio / (1 - ratio), abs(change) / 2))
+    left = (slopes[0] - slope) * step * ratio / (1 - ratio)
+    return slope * past - left * expm1(np.log(ratio) / step * past)
 
 
 def _outward(function: Costly, origin: float, direction: int) -> tuple[Array, Array]:

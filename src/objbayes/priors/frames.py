@@ -8,6 +8,7 @@ import numpy as np
 
 from objbayes.models.charts import Chart, charts
 from objbayes.models.design import Design
+from objbayes.models.domains import Simplex
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
@@ -61,6 +62,11 @@ class Frame:
 
     def placing(self, quantity: Quantity, fixed: int) -> Iterator["Frame"]:
         """Yield the frames with `quantity` first, in which the first `fixed` coordinates follow."""
+        if quantity.v in self.w[fixed:]:
+            first = list(self.w).index(quantity.v)
+            moved = self.permuted([first, *(i for i in range(len(self.w)) if i != first)])
+            yield replace(moved, names=[quantity.name, *moved.names[1:]])
+            return
         v = self.at(quantity.v, self.u)
         space, scale = self.design.space, quantity.scale
         found = (
@@ -74,6 +80,7 @@ class Frame:
                 old = [substitute(u, renamed) for u in chart.u]
                 yield replace(
                     self.then(old, chart.coordinates, chart.density_in_u(constant(0))),
+                    w=[quantity.v, *(self.w[i] for i in chart.kept)],
                     names=[quantity.name, *(self.names[i] for i in chart.kept)],
                     bounded=[
                         bool(np.isfinite([scale.low, scale.high]).any()),
@@ -127,8 +134,8 @@ def frames(design: Design, quantities: Sequence[Quantity]) -> Iterator[Frame]:
     These are the declared parameters, then shapes that a change of units leaves alone, and, if
     neither reaches the whole space, sums and differences of two declared coordinates.
     """
-    found = False
-    for start in (Frame.declared(design), _sticks(design, quantities), _shapes(design)):
+    found, (declared, quantities) = False, _sticks(design, quantities)
+    for start in (declared, _shapes(design)):
         for frame in _placed(start, quantities) if start else ():
             found = True
             yield frame
@@ -160,17 +167,23 @@ def _shapes(design: Design) -> Frame | None:
     return None if new == x else replace(frame.then(old, new, log_slope), names=names)
 
 
-def _sticks(design: Design, quantities: Sequence[Quantity]) -> Frame | None:
-    """Return the frame that breaks each simplex first at the cells among `quantities`."""
-    space, frame, changed = design.space, Frame.declared(design), False
+def _sticks(design: Design, quantities: Sequence[Quantity]) -> tuple[Frame, list[Quantity]]:
+    """Break each simplex first at the cells among `quantities`, and let the sticks stand for them.
+
+    Given the cells before it, a cell and its stick determine each other, and have one prior.
+    """
+    space, frame, out = design.space, Frame.declared(design), list(quantities)
     for name, cells in space.values.items():
-        if not isinstance(cells, list) or f"{name}[{len(cells) - 1}]" in space.names:
+        if not isinstance(space.parameters[name], Simplex):
             continue
-        wanted = [cells.index(q.value) for q in quantities if q.value in cells]
+        wanted = {cells.index(q.value): k for k, q in enumerate(quantities) if q.value in cells}
         order = [*wanted, *(i for i in range(len(cells)) if i not in wanted)]
-        if order != sorted(order) and f"{name}[0]" in space.names:
-            frame, changed = _rebroken(frame, space.names.index(f"{name}[0]"), order, name), True
-    return frame if changed else None
+        first = space.names.index(f"{name}[0]")
+        if order != sorted(order):
+            frame = _rebroken(frame, first, order, name)
+        for stick, k in zip(frame.w[first : first + len(cells) - 1], wanted.values(), strict=False):
+            out[k] = replace(out[k], v=stick)
+    return frame, out
 
 
 def _rebroken(frame: Frame, first: int, order: list[int], name: str) -> Frame:
@@ -178,9 +191,7 @@ def _rebroken(frame: Frame, first: int, order: list[int], name: str) -> Frame:
     cells = _log_cells(x[first:last])
     new, back = _breaks([cells[i] for i in order]), _breaks([cells[i] for i in np.argsort(order)])
     # The Jacobian from cells to sticks is the product of all the cells, whatever their order.
-    moved = frame.then(
-        [*x[:first], *back, *x[last:]], [*x[:first], *new, *x[last:]], constant(0)
-    )
+    moved = frame.then([*x[:first], *back, *x[last:]], [*x[:first], *new, *x[last:]], constant(0))
     names = [*frame.names[:first], *(f"{name}[{i}]" for i in order[:-1]), *frame.names[last:]]
     return replace(moved, names=names)
 

@@ -69,7 +69,9 @@ def take_limit(
             break
         varies = [np.nanmax(np.abs(np.diff(value)), initial=0) > 1e-9 for _, value in cuts]
         active = [cut for cut, yes in zip(cuts, varies, strict=True) if yes]
-        cuts = [(b, v[..., len(x) // 2]) for (b, v), yes in zip(cuts, varies, strict=True) if not yes]
+        cuts = [
+            (b, v[..., len(x) // 2]) for (b, v), yes in zip(cuts, varies, strict=True) if not yes
+        ]
         weight, carried, finite = _integrate(weight, carried, x, active)
         proper &= finite
         if groups[axis] != groups[axis - 1]:

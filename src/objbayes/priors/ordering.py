@@ -77,7 +77,9 @@ class Ordering:
         for g in range(len(self.sizes)):
             if own := [i for i in self.members(g) if i not in skip]:
                 function = section(self.pivot(g), frame.anchor, own)
-                log += additive(function, frame.anchor[own], [frame.variables[i] for i in own], cheap)
+                log += additive(
+                    function, frame.anchor[own], [frame.variables[i] for i in own], cheap
+                )
         return log
 
     def straightened(self, coordinates: Sequence[int]) -> "Ordering":

@@ -100,12 +100,13 @@ def _frames(design: Design, listed: list[Quantity], sets: Sets | None) -> list[F
 
 def _shortcut(orderings: list[Ordering], first: Quantity, sets: Sets | None) -> Density | None:
     """Return the product of factors in the first frame that has one, noting any that disagree."""
-    found = _factorised(orderings, first, sets)
-    ordering, density = next(found, (None, None))
+    ordering, density = next(_factorised(orderings, first, sets), (None, None))
     if ordering is None or density is None:
         return None
     if sets is None and len(ordering.groups) == 2:
-        for other, rival in found:
+        later = orderings[orderings.index(ordering) + 1 :]
+        declared = [o for o in later if o.frame.w[1] in o.frame.variables]
+        for other, rival in _factorised(declared, first, sets):
             if not same_measure(ordering.frame.design, density, rival):
                 note = (
                     f"The nuisance parameter is {ordering.frame.names[1]}. Boxes in "

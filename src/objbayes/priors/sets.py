@@ -73,7 +73,9 @@ def chosen_sets(design: Design, function: SetsLike) -> Sets:
     """Read a function of l that gives intervals for parameters, or for functions of them."""
     try:
         tables = [dict(function(float(size))) for size in np.exp(_SIZES)]
-        ends = {name: np.array([t[name] for t in tables], float).reshape(3, 2) for name in tables[0]}
+        ends = {
+            name: np.array([t[name] for t in tables], float).reshape(3, 2) for name in tables[0]
+        }
     except Exception as error:
         raise ModelError(
             f"sets={function!r:.80} could not be read ({error!s:.100}). Give a function of a size "

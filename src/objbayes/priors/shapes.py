@@ -1,0 +1,63 @@
+"""Priors of last resort, for a model that has a location or a scale, and shape parameters."""
+
+import math
+
+import numpy as np
+
+from objbayes.errors import NoPriorError
+from objbayes.models.design import Design
+from objbayes.models.likelihood import Likelihood
+from objbayes.numerics.symbolic import Expr, constant, derivative
+from objbayes.numerics.symbolic.expression import square
+from objbayes.numerics.symbolic.functions import asinh, exp, log, log1p
+from objbayes.priors.density import Density
+
+SPREAD = 2.0  # the standard deviation of each shape, on a logarithmic scale
+
+
+def proper_shapes_prior(design: Design) -> Density:
+    """Return the right Haar prior on locations and scales, times a wide proper prior on shapes.
+
+    Each shape is free of units. Its logarithm, logit or (if it is real) asinh is normal.
+    """
+    symmetry = design.model.law.symmetry
+    if not (design.identical and symmetry.generators and symmetry.shapes):
+        raise NoPriorError(
+            f"{design.model!r} has no proper_shapes prior, which needs one sample from a model "
+            "with a location or scale and with other parameters. Use prior='auto'."
+        )
+    total = constant(0)
+    for i in symmetry.shapes:
+        shape = symmetry.standard[i]
+        total += log(derivative(shape, design.space.u[i]))
+        if not design.space.domains[i].transformed:
+            total, shape = total - log1p(square(shape)) / 2, asinh(shape)
+        total -= square(shape / SPREAD) / 2
+    return Density("proper_shapes", total)
+
+
+def resolution_prior(likelihood: Likelihood, _: object = None) -> Density:
+    """Return `proper_shapes_prior`, fading out at scales finer than the data resolve.
+
+    With ties and heavy tails the likelihood is unbounded as the scale goes to 0. The factor
+    exp(-(r / scale)^2), with r the standard deviation of rounding to the smallest gap between the
+    data, removes that and little else.
+    """
+    design = likelihood.design
+    base, symmetry = proper_shapes_prior(design), design.model.law.symmetry
+    gaps = np.diff(np.unique(likelihood.z))
+    log_scale: Expr = symmetry.log_scale[0]
+    if design.model.law.form.is_vector or log_scale.value is not None or len(gaps) < 2:
+        raise NoPriorError(
+            "The resolution prior needs a scale parameter and three distinct values. Add data."
+        )
+    if len(likelihood.members) > 1:
+        raise NoPriorError("The resolution prior is for one data set at a time. Fit each in turn.")
+    # Values that differ only by floating-point error are ties.
+    gap = float(gaps[gaps > 1e-9 * gaps.sum()].min())
+    note = (
+        f"Scales below the data's resolution, {gap:.3g}, are given little weight. If the data were "
+        "rounded coarsely, pass them as interval-censored."
+    )
+    fade = exp(2 * (math.log(gap / math.sqrt(12)) - log_scale))
+    return Density("resolution", base.log - fade, notes=(note,))
