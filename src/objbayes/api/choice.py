@@ -39,19 +39,33 @@ def _under(
 
 
 def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
-    refusals: list[ObjbayesError] = []
-    for option in rules.automatic(likelihood.design, quantity, likelihood):
+    design, refusals, failed = likelihood.design, list[ObjbayesError](), list[str]()
+    symmetry = design.model.law.symmetry
+    spiky = False
+    for option in rules.automatic(design, quantity, likelihood):
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue
+        if spiky and option.rule in rules.RULES and option.rule != "resolution":
+            continue
         try:
-            reasons = tuple(str(refusal).split(". ")[0].rstrip(".") + "." for refusal in refusals)
-            return _under(likelihood, option, quantity, reasons)
+            return _under(likelihood, option, quantity, _reasons(refusals, failed))
         except (ImproperPosteriorError, AccuracyError) as refusal:
+            failed += [option.rule] * bool(refusals)
             refusals.append(refusal)
             if _too_few(likelihood):
                 break
+            # Spikes at the data are slow to give up on, and every scale-free prior has them.
+            shaped = design.identical and len(symmetry.generators) == 2 and symmetry.shapes
+            spiky |= isinstance(refusal, AccuracyError) and bool(shaped)
     raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])
+
+
+def _reasons(refusals: list[ObjbayesError], failed: list[str]) -> tuple[str, ...]:
+    """Say why the first choice was left, and which of the later ones gave no posterior."""
+    first = [str(refusal).split(". ")[0].rstrip(".") + "." for refusal in refusals[:1]]
+    later = [f"These priors gave no posterior: {', '.join(failed)}."] if failed else []
+    return (*first, *later)
 
 
 def _too_few(likelihood: Likelihood) -> bool:
@@ -60,6 +74,7 @@ def _too_few(likelihood: Likelihood) -> bool:
     return (
         len(likelihood.weights) == 1
         and len(design.space) > 1
+        and not likelihood.censored
         and not design.model.law.form.discrete
     )
 

@@ -5,11 +5,12 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
-from objbayes.errors import ModelError, NoPriorError, unknown_name
+from objbayes.errors import AccuracyError, ModelError, NoPriorError, unknown_name
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.priors.density import Density, function_prior
+from objbayes.priors.shapes import runaway_shape
 
 # Each rule is imported when it is first used. They take (design), (design, quantity) and
 # (likelihood, quantity), and return a Density or raise NoPriorError.
@@ -74,6 +75,11 @@ def derive(
             return function(*arguments, **options)
         except NoPriorError as refusal:
             return str(refusal)
+        except AccuracyError as cause:
+            return (
+                f"The {rule} prior of {design.model!r} is out of reach, because {cause}. Use "
+                "prior='auto', or a prior of your own."
+            )
 
     result: Density | str = design.memo.get((rule, *arguments[1:], repr(options)), attempt)
     if isinstance(result, str):
@@ -93,13 +99,23 @@ def automatic(
     for rule in dict.fromkeys([*first, *AUTO_ORDER]):
         if likelihood is not None or rule not in DATA_RULES:
             try:
-                yield derive(design, rule, quantity, likelihood)
+                yield _tame(design, derive(design, rule, quantity, likelihood))
             except NoPriorError as refusal:
                 if rule not in _OPTIONAL:
                     yield refusal
         if rule == AUTO_ORDER[0] and design.space is model.space:
             for label, function in model.alternatives.items():
                 yield function_prior(design, function, label)
+
+
+def _tame(design: Design, density: Density) -> Density:
+    """Refuse a prior that outgrows every power of a shape, as a likelihood rarely falls so fast."""
+    if (found := runaway_shape(design, density)) is not None:
+        raise NoPriorError(
+            f"The {density.rule} prior grows faster than any power of "
+            f"{design.space.names[found[0]]}, so it is not used. Give a prior of your own."
+        )
+    return density
 
 
 def overall_options(

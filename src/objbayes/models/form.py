@@ -27,7 +27,7 @@ class Form:
     density in y, and `log_jacobian` converts it to one in z.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, ends: tuple[Expr, Expr] | None = None) -> None:
         self.model, self.space, self.u = model, model.space, model.space.u
         self.c = variables("c", len(model.covariates))
         self._named = {**self.space.values, **dict(zip(model.covariates, self.c, strict=True))}
@@ -35,6 +35,8 @@ class Form:
         self.is_vector = isinstance(support, Vector | Sequence)
         self.bounds: tuple[Expr, Expr] | None = None  # on z, where they vary
         self.atoms: list[Expr] | None = None  # a support of a few points, which move
+        if ends is not None:  # found in the density, in place of the declared support
+            support = self._between(*ends)
         if callable(support):
             support = self._trace_support(support)
         if isinstance(support, Domain):
@@ -68,7 +70,9 @@ class Form:
             return real
         if bounds.shape != (2,):
             raise ModelError(f"The support has shape {bounds.shape}; it must return (low, high).")
-        low, high = bounds
+        return self._between(*bounds)
+
+    def _between(self, low: Expr, high: Expr) -> Domain:
         if low.value is not None and high.value is not None:
             return (integers if self.model.discrete else between)(low.value, high.value)
         if low.positive and low.value is None and not self.model.discrete:

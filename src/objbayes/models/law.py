@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from objbayes.errors import ModelError
+from objbayes.errors import ModelError, NoPriorError
 from objbayes.models.atoms import atom_quantile, atom_rule
+from objbayes.models.fences import hidden_ends
 from objbayes.models.form import Form
 from objbayes.models.kinks import kinks, split_rule
 from objbayes.models.rules import Rule, scalar_quantile, scalar_rule, vector_rule
@@ -34,12 +35,14 @@ class Law:
 
     def __init__(self, model: Model) -> None:
         self.form = Form(model)
+        if ends := hidden_ends(self.form):
+            self.form = Form(model, ends)
         self.symmetry = find_symmetry(self.form)
         self.structure = find_structure(self.form)
         # Covariates are not known yet; a long vector may declare information it cannot integrate.
         self._unchecked = bool(model.covariates)
         summable = self.structure or model.information is None or len(self.form.z) < 3
-        if summable and not self._unchecked:
+        if summable and model.normalised and not self._unchecked:
             self.check(0.7 * scatter(len(self.form.u), 3))
 
     @quietly
@@ -115,7 +118,12 @@ class Law:
         the model is not regular, because the score's mean is then not 0.
         """
         d = len(self.form.u)
-        if self._unchecked:
+        if not self.form.model.normalised and self.form.model.information is None:
+            raise NoPriorError(
+                f"{self.form.model!r} has no Fisher information, because its density integrates to "
+                "1 only approximately. Use prior='auto', or a prior of your own."
+            )
+        if self._unchecked and self.form.model.normalised:
             self.check(given[:, np.linspace(0, given.shape[1] - 1, 5).astype(int)], lenient=True)
             self._unchecked = False
         if self.form.model.information is not None:

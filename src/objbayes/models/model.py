@@ -15,6 +15,7 @@ from objbayes.numerics.memo import Memo
 
 if TYPE_CHECKING:
     from objbayes.models.law import Law
+    from objbayes.models.likelihood import Likelihood
 
 Function = Callable[..., Any]
 
@@ -32,7 +33,9 @@ class Model:
     faster, and `information(...)` is the Fisher information in the declared parameters.
     `linear` is the parameter that a formula predicts, and its link. `alternatives` are the priors,
     by label, that "auto" tries when the reference prior does not serve; `default_prior` names a
-    rule that it tries before all others.
+    rule that it tries before all others. `normalised=False` admits a density that integrates to 1
+    only approximately, and so has no information. `recentre` may rewrite a likelihood in
+    coordinates that suit its data.
     """
 
     logpdf: Function
@@ -51,6 +54,8 @@ class Model:
     information: Function | None = None
     alternatives: Mapping[str, Function] = field(default_factory=dict)
     default_prior: str | None = None
+    normalised: bool = True
+    recentre: Callable[[Likelihood], Likelihood] | None = None
     fixed: Mapping[str, float] = field(default_factory=dict)
     memo: Memo = field(default_factory=Memo, init=False)
 

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from objbayes.errors import AccuracyError
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, scatter
 from objbayes.numerics.symbolic import Expr, Program, constant, variables
@@ -127,7 +128,7 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
     sides = [_outward(function, origin, direction) for direction in (-1, 1)]
     a, values = (np.concatenate([left[::-1], right]) for left, right in zip(*sides, strict=True))
     if len(a) < 6:
-        return constant(np.nan)
+        raise AccuracyError("the information can be computed over too short a range")
     at, near = np.sinh(a), np.argsort(np.abs(a - origin))[:12]
     slope, intercept = np.polyfit(at[near], values[near], 1)
     slope = min(round(slope * 12) / 12, slope, key=lambda s: abs(s - slope) > 1e-7)
@@ -139,26 +140,34 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
         return float(slope) * x
     inside = minimum(maximum(x, at[0] + 1e-9 * abs(at[0])), constant(at[-1] - 1e-9 * abs(at[-1])))
     result = Table(function, 1)(inside)
-    for side, end in ((-1, slice(2, None, -1)), (1, slice(-3, None))):
-        # A tail is straight either in x or, where x is not on a log scale, in asinh(x).
-        in_x, in_a = (np.diff(values[end]) / np.diff(scale[end]) for scale in (at, a))
-        last = float(at[end][-1])
-        past = maximum(side * (x - last), constant(0))
-        if abs((in_x[0] - in_x[1]) * in_a[1]) <= abs((in_a[0] - in_a[1]) * in_x[1]):
-            result = result + _continuation(function, last, side, past)
-        elif side * in_x[1] > max(1.3 * side * in_x[0], 2.0):  # it outgrows every power
-            bend = (in_x[1] - in_x[0]) / (last - at[end][0])
-            result = result + past * (side * in_x[1] + bend * past)
-        else:
-            result = result + in_a[1] * (asinh(last + side * past) - a[end][-1])
+    for side in (-1, 1):
+        picked = [len(a) - 1]
+        for _ in range(2):  # the last probe, and two more at least a quarter apart
+            outward = side * a[::side]
+            picked.insert(0, max(np.searchsorted(outward, outward[picked[0]] - 0.24) - 1, 0))
+        result = result + _tail(function, a[::side][picked], values[::side][picked], side, x)
     return seamless(result)
 
 
-def _continuation(function: Costly, end: float, side: int, past: Expr) -> Expr:
-    """Continue a function `past` its `end`, with a slope that relaxes to its limit."""
+def _tail(function: Costly, a: Array, values: Array, side: int, x: Expr) -> Expr:
+    """Return what the function gains beyond the last of three probes `a`, in asinh(x)."""
+    end, last = float(a[-1]), float(np.sinh(a[-1]))
+    in_x, in_a = (np.diff(values) / np.abs(np.diff(scale)) for scale in (np.sinh(a), a))
+    past = maximum(side * (x - last), constant(0))
+    if in_x[1] > max(1.3 * in_x[0], 2.0):  # it outgrows every power
+        return float(in_x[1]) * expm1(minimum(past, constant(300)))
+    # A tail is straight either in x or, where x is not on a log scale, in asinh(x).
+    if abs((in_x[0] - in_x[1]) * in_a[1]) > abs((in_a[0] - in_a[1]) * in_x[1]):
+        return side * float(grids.snapped(in_a[1], 1e-4)) * (asinh(last + side * past) - end)
+    return _continuation(function, last, side, in_x[1], past)
+
+
+def _continuation(function: Costly, end: float, side: int, rough: float, past: Expr) -> Expr:
+    """Continue a function `past` its `end`, where its slope is `rough`, towards the limiting slope."""
     step = max(0.3, 0.1 * abs(end))
     x = side * end - step * np.arange(4.0)
     slopes = grids.Tail(x, function(side * x[None])).slopes
+    slopes = np.where(np.isfinite(slopes).all(), slopes, rough)
     change, before = slopes[0] - slopes[1], slopes[1] - slopes[2]
     if not (abs(change) > 1e-5 and 0.01 < (ratio := change / before) < 0.9):
         return float(grids.snapped(slopes[0], 1e-4)) * past
@@ -172,9 +181,17 @@ def _outward(function: Costly, origin: float, direction: int) -> tuple[Array, Ar
     a, values = np.empty(0), np.empty(0)
     for stage in _STAGES:
         probes = origin + direction * stage
+        probes[probes == 0] = 0.01  # a density may be 0 / 0 there
         a, values = np.append(a, probes), np.append(values, function(np.sinh(probes)[None]))
         if not (finite := np.isfinite(values)).all():
-            return a[: finite.argmin()], values[: finite.argmin()]
+            # Close in on the failure, by the width of a table's finest tiles.
+            good = int(finite.argmin())
+            probes = a[good] - direction * np.array([3, 2, 1]) / 16
+            a = np.append(a[:good], probes)
+            values = np.append(values[:good], function(np.sinh(probes)[None]))
+            count = np.isfinite(np.append(values, np.nan)).argmin()
+            count = max(count - 1, good)
+            return a[:count], values[:count]
         slopes = np.diff(values[-3:]) / np.diff(np.sinh(a[-3:]))
         if stage is not _STAGES[0] and abs(slopes[1] - slopes[0]) < 1e-8:
             break

@@ -46,9 +46,27 @@ class _Problem:
     def pivots(self) -> Array:
         return self.on_lattice(self.ordering.pivots)[sorted(set(self.groups))]
 
+    @cached_property
+    @quietly
+    def hopeful(self) -> bool:
+        """Say whether, on a few lines of the lattice, each tail dies away or is nearly straight."""
+        d = len(self.axes)
+        x = grids.nodes(d)
+        points = np.zeros((d, 2, len(x)))
+        points[0], points[-1] = [[-3.0], [3.0]], x
+        values = self.restricted(self.ordering.pivots)(points.reshape(d, -1))
+        values = values[sorted(set(self.groups))[::-1]].reshape(-1, 2, len(x))
+        run = np.broadcast_to(grids.known_run(np.isfinite(values).all(0)), values.shape)
+        return all(
+            ((s[0, 0] < -0.04) | (np.abs(s[0] - s[1]) < 0.03).all(0)).all()
+            for s in (tail.slopes for tail in grids.tails(values, x, run))
+        )
+
     @quietly
     def limit(self, sets: Sets) -> Limit | Exception:
         """Return the limit over `sets`, or the reason why there is none."""
+        if not self.hopeful:
+            return Unresolved()
         frame = self.ordering.frame
         own = dict(zip(frame.w, frame.variables, strict=True))
         bounded = [own.get(b.value) or frame.at(b.value, frame.u) for b in sets.bounds]

@@ -10,7 +10,7 @@ from objbayes.models.charts import Chart, charts
 from objbayes.models.design import Design
 from objbayes.models.domains import Simplex
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
 from objbayes.numerics.symbolic.functions import asinh, cosh, log, logaddexp, sinh, softplus
 from objbayes.priors.information import pivots_at, regular_point
@@ -75,7 +75,7 @@ class Frame:
             else charts(space, replace(quantity, v=v))
         )
         for chart in found:
-            if chart.replaced >= fixed and chart.complete:
+            if chart.replaced >= fixed and _reaches_all(chart):
                 renamed = dict(zip(chart.w, self.variables, strict=True))
                 old = [substitute(u, renamed) for u in chart.u]
                 yield replace(
@@ -126,6 +126,13 @@ class Frame:
     def anchor(self) -> Array:
         """An unremarkable point at which the information exists."""
         return regular_point(self.design, self.pivots, self.to_w)
+
+
+@quietly
+def _reaches_all(chart: Chart) -> bool:
+    """Say whether the chart maps the space onto all of w, short of where its terms overflow."""
+    cloud = 2.5 * scatter(len(chart.w), 40)
+    return all(np.isfinite(stack(move(*cloud))).all() for move in (chart.to_w, chart.to_u))
 
 
 def frames(design: Design, quantities: Sequence[Quantity]) -> Iterator[Frame]:

@@ -4,6 +4,14 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def _normal_xi(sigma: Array, xi: Array) -> Array:
+    """Return the log of 1 / sigma, times a normal density in xi with standard deviation 1/2."""
+    return -jnp.log(sigma) - 2 * xi**2
+
+
+ALTERNATIVES = {"normal_xi": _normal_xi}
+
+
 def reduced(z: Array, xi: Array) -> Array:
     """Return log(1 + xi z) / xi."""
     x = xi * z

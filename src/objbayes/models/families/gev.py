@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from objbayes.models.domains import between, positive, real
-from objbayes.models.families._extremes import expanded, reduced
+from objbayes.models.families._extremes import ALTERNATIVES, expanded, reduced
 from objbayes.models.model import Model
 
 
@@ -31,4 +31,5 @@ MODEL = Model(
     linear=("mu", "identity"),
     logcdf=lambda y, mu, sigma, xi: -jnp.exp(-reduced((y - mu) / sigma, xi)),
     quantile=lambda p, mu, sigma, xi: mu + sigma * expanded(-jnp.log(-jnp.log(p)), xi),
+    alternatives=ALTERNATIVES,
 )
