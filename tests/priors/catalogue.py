@@ -33,7 +33,7 @@ class Entry:
 
     @property
     def tolerance(self):
-        exact = self.limit in ("factorises", None) and self.number != 49
+        exact = self.limit in ("factorises", None)
         return 1e-6 if exact else 1e-3
 
     def __str__(self):
@@ -133,6 +133,7 @@ ENTRIES = [
         5,
         m.exponential,
         lambda theta: sqrt(1 - exp(-2 * theta)) / theta,
+        limit=None,
         design=lambda: ob.TypeI(2.0),
     ),
     reference(6, m.normal, by_sigma, "mu"),
@@ -231,7 +232,7 @@ ENTRIES = [
     ),
     reference(47, m.two_groups, log_odds_ratio, "psi", limit="proper"),
     reference(48, m.uniform, lambda theta: 1 / theta, limit=None),
-    reference(49, m.uniform_to_square, uniform_to_square, limit=None),
+    reference(49, m.uniform_to_square, uniform_to_square),
     reference(50, m.triangular, lambda theta: (theta * (1 - theta)) ** -0.5),
     reference(51, m.unit_shifted, lambda mu: 1.0, limit=None),
     reference(52, m.shifted, by_sigma, "mu", limit=None),

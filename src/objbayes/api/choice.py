@@ -20,6 +20,14 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
             rules.derive(design, prior, quantity, likelihood) if isinstance(prior, str) else prior
         )
         return _under(likelihood, density, quantity, ())
+    except AccuracyError:
+        if not (isinstance(prior, str) and _too_few(likelihood)):
+            raise
+        # The divergence has met rounding noise.
+        raise ImproperPosteriorError(
+            "The posterior is improper: its mass is infinite as the spread goes to 0. "
+            + _remedy(likelihood, quantity, try_auto=False)
+        ) from None
     except ImproperPosteriorError as refusal:
         remedy = _remedy(likelihood, quantity, try_auto=prior != "auto")
         raise ImproperPosteriorError(f"{refusal} {remedy}") from None

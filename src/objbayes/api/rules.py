@@ -10,6 +10,7 @@ from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.priors.density import Density, function_prior
+from objbayes.priors.nonregular import is_regular
 from objbayes.priors.shapes import runaway_shape
 
 # Each rule is imported when it is first used. They take (design), (design, quantity) and
@@ -20,6 +21,7 @@ OVERALL_RULES = {
     "independence_jeffreys": "priors.independence:independence_jeffreys_prior",
     "left_haar": "priors.haar:left_haar_prior",
     "right_haar": "priors.haar:right_haar_prior",
+    "grouped_reference": "priors.regression:grouped_reference_prior",
     "proper_shapes": "priors.shapes:proper_shapes_prior",
 }
 QUANTITY_RULES = {
@@ -53,6 +55,11 @@ def check_rule(rule: str) -> None:
         raise ModelError(unknown_name("prior", rule, ["auto", *RULES]))
 
 
+def _regression(design: Design) -> Any:
+    """Return the module of priors for regression and stated censoring, if the design needs it."""
+    return resolve_name("objbayes.priors.regression") if design.layout or design.scheme else None
+
+
 def derive(
     design: Design,
     rule: str,
@@ -72,7 +79,9 @@ def derive(
 
     def attempt() -> Any:
         try:
-            return function(*arguments, **options)
+            special = _regression(design) if not options else None
+            quick = special.shortcut(design, rule, quantity) if special else None
+            return quick or function(*arguments, **options)
         except NoPriorError as refusal:
             return str(refusal)
         except AccuracyError as cause:
@@ -96,16 +105,21 @@ def automatic(
     """
     model = design.model
     first = [model.default_prior] if model.default_prior else []
-    for rule in dict.fromkeys([*first, *AUTO_ORDER]):
+    special = _regression(design)
+    order = (special.auto_order(design, quantity) if special else None) or AUTO_ORDER
+    for rule in dict.fromkeys([*first, *order]):
         if likelihood is not None or rule not in DATA_RULES:
             try:
                 yield _tame(design, derive(design, rule, quantity, likelihood))
             except NoPriorError as refusal:
                 if rule not in _OPTIONAL:
                     yield refusal
-        if rule == AUTO_ORDER[0] and design.space is model.space:
+        if rule == order[0] and design.space is model.space:
             for label, function in model.alternatives.items():
                 yield function_prior(design, function, label)
+        if rule == "right_haar" and len(design.space) > 1 and not is_regular(design):
+            with suppress(NoPriorError):  # the counterpart of the Jeffreys rule
+                yield derive(design, "reference", quantity, order=[tuple(design.space.names)])
 
 
 def _tame(design: Design, density: Density) -> Density:
@@ -127,7 +141,7 @@ def overall_options(
     follows; if the parameters have a common reference prior, this is it.
     """
     quantity = design.plain_chart.quantity
-    if not design.model.default_prior:
+    if not (design.model.default_prior or design.scheme):
         with suppress(NoPriorError):
             yield derive(design, "right_haar", quantity)
     yield from automatic(design, quantity, likelihood)

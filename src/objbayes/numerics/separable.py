@@ -8,7 +8,7 @@ import numpy as np
 from objbayes.errors import AccuracyError
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, scatter
-from objbayes.numerics.symbolic import Expr, Program, constant, variables
+from objbayes.numerics.symbolic import Expr, Program, constant, variable, variables
 from objbayes.numerics.symbolic.functions import asinh, expm1, maximum, minimum, seamless
 from objbayes.numerics.tables import Table, tabulated
 
@@ -138,8 +138,11 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
         and (misfit < 2e-5 * (1 + 1e-3 * abs(at))).all()
     ):
         return float(slope) * x
+    table = Table(function, 1)
+    kept = _tabulable(table, a, origin)
+    a, at, values = a[kept], at[kept], values[kept]
     inside = minimum(maximum(x, at[0] + 1e-9 * abs(at[0])), constant(at[-1] - 1e-9 * abs(at[-1])))
-    result = Table(function, 1)(inside)
+    result = table(inside)
     for side in (-1, 1):
         picked = [len(a) - 1]
         for _ in range(2):  # the last probe, and two more at least a quarter apart
@@ -147,6 +150,17 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
             picked.insert(0, max(np.searchsorted(outward, outward[picked[0]] - 0.24) - 1, 0))
         result = result + _tail(function, a[::side][picked], values[::side][picked], side, x)
     return seamless(result)
+
+
+def _tabulable(table: Table, a: Array, origin: float) -> Array:
+    """Drop the outer probes if the function fails here and there between them."""
+    x, kept = variable("x"), np.ones(len(a), dtype=bool)
+    for side, end in ((-1, a[0]), (1, a[-1])):
+        cells = end - side * (np.arange(8) + 0.5) / 16
+        failed = cells[np.isnan(Program([table(x)], [x])(np.sinh(cells))[0])]
+        if failed.size:
+            kept &= (side * a < side * failed[-1]) | (np.abs(a - origin) < 0.6)
+    return kept
 
 
 def _tail(function: Costly, a: Array, values: Array, side: int, x: Expr) -> Expr:
@@ -163,7 +177,7 @@ def _tail(function: Costly, a: Array, values: Array, side: int, x: Expr) -> Expr
 
 
 def _continuation(function: Costly, end: float, side: int, rough: float, past: Expr) -> Expr:
-    """Continue a function `past` its `end`, where its slope is `rough`, towards the limiting slope."""
+    """Go on `past` the `end`, where the slope is `rough`, and relax to the limiting slope."""
     step = max(0.3, 0.1 * abs(end))
     x = side * end - step * np.arange(4.0)
     slopes = grids.Tail(x, function(side * x[None])).slopes

@@ -14,6 +14,7 @@ from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
 from objbayes.numerics.symbolic.functions import asinh, cosh, log, logaddexp, sinh, softplus
 from objbayes.priors.information import pivots_at, regular_point
+from objbayes.priors.nonregular import is_regular, log_rates
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,8 @@ class Frame:
     def pivots(self, w: Array) -> Array:
         """Return log sqrt(h_j), of shape (d, P), for the coordinates in their order."""
         d, values = len(w), stack(self._to_u(*w), w[0].shape)
-        return pivots_at(self.design, values[:d], values[d:].T.reshape(-1, d, d))
+        rule = pivots_at if is_regular(self.design) else log_rates
+        return rule(self.design, values[:d], values[d:].T.reshape(-1, d, d))
 
     @cached_property
     def anchor(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
+from objbayes.models.information import cost
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.separable import Costly
 from objbayes.numerics.symbolic import Program
@@ -75,4 +76,4 @@ def cost_per_point(design: Design) -> int:
     """Return roughly how many one-dimensional rules the information at one point takes."""
     law = design.model.law
     product_rule = law.form.is_vector and not (law.structure or design.model.information)
-    return len(design.loadings) * (8 ** (len(law.form.z) - 1) if product_rule else 1)
+    return cost(design) * (8 ** (len(law.form.z) - 1) if product_rule else 1)

@@ -15,7 +15,7 @@ from objbayes.priors.compact import MOST_COUPLED, limiting_prior
 from objbayes.priors.density import Density
 from objbayes.priors.frames import Frame, frames
 from objbayes.priors.information import TABLE_ERROR
-from objbayes.priors.nonregular import is_regular, nonregular_prior
+from objbayes.priors.nonregular import is_regular, special_prior
 from objbayes.priors.ordering import Ordering
 from objbayes.priors.sets import Sets, SetsLike, chosen_sets
 
@@ -34,8 +34,9 @@ def reference_prior(
     """
     groups = [[quantity]] if order is None else _groups(design, order)
     listed = [item for group in groups for item in group]
-    if not is_regular(design):
-        return nonregular_prior(design, listed[0])
+    singly = len(listed) == len(groups)
+    if not is_regular(design) and singly and (special := special_prior(design, listed[0])):
+        return special
     chosen = None if sets is None else chosen_sets(design, sets)
     sizes, rest = [len(group) for group in groups], len(design.space) - len(listed)
     candidates = _frames(design, listed, chosen)

@@ -6,7 +6,7 @@ from jax import Array
 
 from objbayes.models.domains import counts, positive
 from objbayes.models.model import Model
-from objbayes.numerics.jax_special import betaln
+from objbayes.numerics.jax_special import betaln, log_beta_cdf
 
 
 def _logpdf(y: Array, mean: Array, size: Array) -> Array:
@@ -21,6 +21,8 @@ MODEL = Model(
     counts,
     name="negative_binomial",
     linear=("mean", "log"),
+    logcdf=lambda y, mean, size: log_beta_cdf(size, y + 1, jnp.log(size / mean)),
+    logsf=lambda y, mean, size: log_beta_cdf(y + 1, size, jnp.log(mean / size)),
     mean=lambda mean: mean,
     sd=lambda mean, size: jnp.sqrt(mean + mean**2 / size),
 )

@@ -5,7 +5,7 @@ from jax import Array
 
 from objbayes.models.domains import positive, real
 from objbayes.models.model import Model
-from objbayes.numerics.jax_special import betaln
+from objbayes.numerics.jax_special import betaln, log_t_cdf, t_quantile
 
 
 def _logpdf(y: Array, mu: Array, sigma: Array, df: Array) -> Array:
@@ -21,6 +21,9 @@ MODEL = Model(
     real,
     name="student_t",
     linear=("mu", "identity"),
+    logcdf=lambda y, mu, sigma, df: log_t_cdf(df, (y - mu) / sigma),
+    logsf=lambda y, mu, sigma, df: log_t_cdf(df, (mu - y) / sigma),
+    quantile=lambda p, mu, sigma, df: mu + sigma * t_quantile(df, p),
     mean=lambda mu, df: mu + jnp.where(df > 1, 0.0, jnp.nan),
     sd=lambda sigma, df: sigma * jnp.sqrt(df / (df - 2)),
 )
