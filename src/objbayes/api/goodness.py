@@ -49,7 +49,8 @@ def quantile_band(fit: Fit, low: float, high: float, level: float) -> Band:
     z = law.quantile(np.repeat(p[:, None], _DRAWS, 1), given)
     ends = np.nanquantile(z, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=1, method="nearest")
     label = f"{100 * level:g}% band, {fit.joint.prior.rule} prior"
-    return Band(p, *law.form.to_y(ends[None])[0], label)
+    lower, middle, upper = law.form.to_y(ends[None])[0]
+    return Band(p, lower, middle, upper, label)
 
 
 @quietly

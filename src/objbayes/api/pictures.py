@@ -178,9 +178,12 @@ def _units(meta: Any, level: float, outcome: int) -> tuple[Array, Array]:
 def _forest(meta: Any, ax: Axes | None, level: float = 0.95, outcome: int = 0) -> Axes:
     own, pooled = _units(meta, level, outcome)
     overall = {}
-    if not meta.covariates:
-        mean = meta["mu" if meta.k == 1 else f"mu[{outcome}]"]
-        overall = {"overall mean": mean, "a new unit": meta.predict(outcome=outcome)}
+    if meta.names.new is not None:  # every unit has the same mean
+        mean = meta[meta.parameters[outcome]]
+        overall = {
+            "overall mean": mean,
+            "a new unit": meta["new" if meta.k == 1 else f"new[{outcome}]"],
+        }
     p = [(1 - level) / 2, 0.5, (1 + level) / 2]
     summaries = {label: m.ppf(p) for label, m in overall.items()}
     name = f"{meta.outcomes[outcome] if meta.k > 1 else 'effect'}, with {100 * level:g}% intervals"
@@ -196,13 +199,13 @@ def _shrinkage(meta: Any, ax: Axes | None, outcome: int = 0) -> Axes:
 
 _Picture = Callable[..., Any]
 _SHARED: dict[str, _Picture] = {"posterior": _posteriors, "priors": _priors, "coverage": _coverage}
-_OF_FIT = _SHARED | {
+_OF_FIT: dict[str, _Picture] = _SHARED | {
     "joint": _joint,
     "probability": _probability,
     "return_level": _return_level,
     "significance": _significance,
 }
-_OF_HIERARCHY = _SHARED | {"forest": _forest, "shrinkage": _shrinkage}
+_OF_HIERARCHY: dict[str, _Picture] = _SHARED | {"forest": _forest, "shrinkage": _shrinkage}
 
 
 def draw(result: Any, kind: str, ax: Any, options: Mapping[str, Any]) -> Any:

@@ -140,7 +140,9 @@ def _coverage(report: _Report, replicates: int | None, rng: Any) -> None:
         return
     page.paragraph(
         "Data sets like this one were generated from the fitted model and analysed in the same "
-        "way. The figures are for equal-tailed intervals, with simulation errors in brackets."
+        "way. The figures are for equal-tailed intervals, with simulation errors in brackets. "
+        "Below and above say where the true value fell, and the cdf gap is the largest error in "
+        "the coverage of a one-sided limit at any level."
     )
     for request, m in zip(report.requests[:MOST_EXAMINED], report.marginals, strict=False):
         options = {"level": report.level, "replicates": replicates, "rng": rng, "progress": False}

@@ -8,20 +8,13 @@ from objbayes.api.marginal import Marginal
 from objbayes.errors import ObjbayesError
 
 _USUAL = ("reference", "jeffreys", "right_haar", "constant")
+_USUAL_HYPERPRIORS = ("bss", "reference", "berger_deely", "constant")
 
 
 def _refit(fit: Any, prior: Any) -> Any:
     return (
         Fit(fit.likelihood, prior, fit.setting) if isinstance(fit, Fit) else fit.with_prior(prior)
     )
-
-
-def _usual(fit: Any) -> tuple[str, ...]:
-    if isinstance(fit, Fit):
-        return _USUAL
-    from objbayes.hierarchy.hyperpriors import RULES
-
-    return tuple(RULES)
 
 
 def posteriors(fit: Any, of: Any, priors: Any = None) -> dict[str, Marginal | ObjbayesError]:
@@ -39,7 +32,7 @@ def posteriors(fit: Any, of: Any, priors: Any = None) -> dict[str, Marginal | Ob
             for i, rule in enumerate(rules)
         }
     found: dict[str, Marginal | ObjbayesError] = {fit[of].prior.rule: fit[of]}
-    for rule in _usual(fit):
+    for rule in _USUAL if isinstance(fit, Fit) else _USUAL_HYPERPRIORS:
         if rule not in found:
             try:
                 found[rule] = _refit(fit, rule)[of]

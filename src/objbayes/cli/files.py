@@ -207,11 +207,11 @@ def _sheet(grid: Grid, header: list[str], body: dict[int, list[str]]) -> Sheet:
         marks = proved[name] or in_file or ({"."} if grid.delimiter != ";" else set())
         mark = next(iter(marks)) if len(marks) == 1 else ""
         suspect = "" if mark and proved[name] else "," if proved[name] else ",.".replace(mark, "")
-        if suspect and (i := cells.first_doubtful(column, suspect)) is not None:
+        if suspect and (row := cells.first_doubtful(column, suspect)) is not None:
             cause = "mixes decimal points and decimal commas" if proved[name] else _EITHER
             doubts[name] = (
-                f"Column {name!r} on line {lines[i]} of {grid.source} holds {column[i]!r}, and the "
-                f"column {cause}. Use one decimal mark and no thousands separator, or save the "
+                f"Column {name!r} on line {lines[row]} of {grid.source} holds {column[row]!r}, and "
+                f"the column {cause}. Use one decimal mark and no thousands separator, or save the "
                 "file as xlsx."
             )
         else:

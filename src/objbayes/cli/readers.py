@@ -76,7 +76,7 @@ def _text_grid(source: str, content: bytes) -> Grid:
             f"What separates the cells of {source} is unclear. Use one of comma, semicolon and "
             "tab throughout, under a row of column names."
         )
-    delimiter = dialect.delimiter if dialect else ""
+    delimiter = (dialect.delimiter if dialect else None) or ""
     # A comma that some lines lack, and the others have inside one number, is a decimal comma.
     if delimiter == ",":
         rest = list(dropwhile(_TITLE.match, lines))

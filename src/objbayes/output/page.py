@@ -97,7 +97,14 @@ class Page:
     def formula(self, latex: str, plain: str) -> None:
         """Add a typeset formula, or its plain form if Matplotlib cannot set it."""
         figure = Figure()
-        figure.text(0, 0, f"${latex}$", fontsize=14, usetex=False, math_fontfamily="cm")
+        figure.text(
+            0,
+            0,
+            f"${latex}$".replace(r"\frac", r"\dfrac", 1),
+            fontsize=13,
+            usetex=False,
+            math_fontfamily="cm",
+        )
         try:
             self._parts.append(f"<p>{_image(figure, plain, tight=True)}</p>")
         except ValueError:

@@ -1,4 +1,4 @@
-"""Rewrites the tabulated factors of a prior as piecewise polynomials, which any language can run."""
+"""Rewrites the tabulated factors of a prior as piecewise polynomials, for any language."""
 
 import math
 from dataclasses import dataclass

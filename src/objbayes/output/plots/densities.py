@@ -30,9 +30,12 @@ def _window(curves: Sequence[Curve], marks: Sequence[float] = ()) -> tuple[Array
         return atoms, "discrete"
     bulk = np.append(q[:, 6:-6], marks)
     low, high = np.quantile(bulk[np.isfinite(bulk)], [0, 1])
-    logarithmic = bool(atoms[0] > 0 and high > 15 * np.median(q) and high > 100 * low)
+    logarithmic = bool(low > 0 and atoms[0] > 0 and high > 15 * np.median(q) and high > 30 * low)
     to, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
     low, high, first, last = to([low, high, atoms[0], atoms[-1]])
+    if logarithmic:  # a tail may run over hundreds of decades, which would hide the rest
+        centre = np.log(np.median(atoms))
+        low, high = max(low, centre - 10), min(high, centre + 10)
     margin = 0.3 * (high - low)
     grid = back(
         np.linspace(max(min(first, low), low - margin), min(max(last, high), high + margin), 300)
@@ -46,9 +49,11 @@ def _frame(ax: Axes, x: Array, axis: str, heights: Sequence[Array]) -> str:
     """Scale the axes so that a pole does not flatten the rest, and name the vertical one."""
     if axis == "log":
         log_axis(ax, x[0], x[-1])
-    finite = [h[np.isfinite(h)] for h in heights]
-    top = max(min(h.max(), 2 * np.quantile(h, 0.93)) for h in finite)
-    ax.set_ylim(0, 1.3 * (max(map(np.max, finite)) if axis == "discrete" else top))
+    along = np.log(x) if axis == "log" else x
+    inner = np.abs(2 * along - along[0] - along[-1]) <= 0.96 * np.ptp(along)
+    both = np.nan_to_num(heights, posinf=0.0)
+    cap = np.inf if axis == "discrete" else 1.5 * both[:, inner].max()
+    ax.set_ylim(0, 1.4 * min(both.max(), cap))
     return {"log": "density of the logarithm", "discrete": "probability"}.get(axis, "density")
 
 
@@ -68,7 +73,8 @@ def posterior(
         x = np.union1d(x, np.clip(interval, x[0], x[-1]))
     stretch = x if axis == "log" else 1.0
     height, inside = curve.pdf(x) * stretch, (x >= interval[0]) & (x <= interval[1])
-    label = f"{100 * level:g}% interval ({', '.join(significant(interval, 4))})"
+    ends = [f"{end:g}" for end in interval] if axis == "discrete" else significant(interval, 4)
+    label = f"{100 * level:g}% interval ({', '.join(ends)})"
     if axis == "discrete":
         width = 0.8 * np.diff(x).min(initial=max(np.ptp(x), 1))
         ax.bar(x[inside], height[inside], width, color=BLUE, label=label)
@@ -96,7 +102,7 @@ def overlay(ax: Axes, name: str, curves: Mapping[str, Curve]) -> Axes:
 
 
 def regions(ax: Axes, names: Sequence[str], outlines: Mapping[float, Array], rule: str) -> Axes:
-    """Shade the region of each probability. Rows of NaN separate the closed curves of one region."""
+    """Shade the region of each probability. Rows of NaN separate its closed curves."""
     for i, (level, outline) in enumerate(sorted(outlines.items(), reverse=True)):
         loops = np.split(outline, np.flatnonzero(np.isnan(outline[:, 0])))
         loops = [loop[np.isfinite(loop).all(1)] for loop in loops]

@@ -54,7 +54,7 @@ def forest(
     gap = 0.16 if labels else 0.0
     _bars(ax, y - gap, observed, GREY if labels else "#cccccc", "s", "its own data alone")
     _bars(ax, y + gap, posterior, BLUE, "o", "posterior")
-    below = y[-1] + 1.5 * (1 if labels else 2) + np.arange(len(summaries)) * (1 if labels else 2)
+    below = y[-1] + (1.5 + np.arange(len(summaries))) * (1 if labels else 4)
     if summaries:
         _bars(ax, below, np.array(list(summaries.values())).T, ORANGE, "D", None)
         ax.axvline(next(iter(summaries.values()))[1], color=ORANGE, linewidth=0.7, linestyle=":")

@@ -62,7 +62,8 @@ def probability(ax: Axes, band: Band, data: tuple[Array, Array], name: str, axis
 
     `axis` is "linear" or "log"; or "discrete", which has normal paper.
     """
-    paper = {"log": np.log, "linear": np.asarray}.get(axis, lambda _: ndtri(band.p))(band.middle)
+    paper = np.log(band.middle) if axis == "log" else band.middle
+    paper = ndtri(band.p) if axis == "discrete" else paper
 
     def height(p: Array) -> Array:
         return np.asarray(np.interp(ndtri(p), ndtri(band.p), paper))

@@ -59,8 +59,9 @@ def shorten(label: str, most: int = 48) -> str:
 def log_axis(ax: Axes, low: float, high: float) -> None:
     """Make the horizontal axis logarithmic, with plain numbers on it."""
     ax.set_xscale("log")
-    if high < 1e4 * low:
-        steps = (1, 2, 5) if high > 8 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
+    if high < 1e6 * low and low > 1e-4 and high < 1e6:
+        fine = (1, 2, 5) if high > 8 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
+        steps = (1,) if high > 300 * low else fine
         ax.xaxis.set_major_locator(LogLocator(subs=steps))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
