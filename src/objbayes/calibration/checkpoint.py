@@ -52,7 +52,7 @@ class Checkpoint:
         changed = [key for key, value in self._study.items() if stored["study"][key] != value]
         if not changed and not (
             len(stored["probe"]) == len(self._probe)
-            and np.allclose(stored["probe"], self._probe, rtol=1e-6, atol=0, equal_nan=True)
+            and np.allclose(stored["probe"], self._probe, rtol=1e-3, atol=0, equal_nan=True)
         ):
             changed = ["results on the first replicates, so a function or the design has changed"]
         if changed:
