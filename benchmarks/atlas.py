@@ -114,7 +114,9 @@ def cell(result):
 
 
 def table(header, rows):
-    return "\n".join("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows))
+    return "\n".join(
+        "| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)
+    )
 
 
 def mean_error(results, n, method, cases):
@@ -123,10 +125,14 @@ def mean_error(results, n, method, cases):
 
 def page(results):
     continuous = [case for case in CASES if not case.discrete]
-    errors = [[str(n), *(f"{mean_error(results, n, m, continuous):.2f}" for m in METHODS)] for n in SIZES]
+    errors = [
+        [str(n), *(f"{mean_error(results, n, m, continuous):.2f}" for m in METHODS)] for n in SIZES
+    ]
     outside = []
     for case in continuous:
-        for side, rate, se in zip(("below", "above"), *tails(results[case.name, 10]["calibrated"]), strict=True):
+        for side, rate, se in zip(
+            ("below", "above"), *tails(results[case.name, 10]["calibrated"]), strict=True
+        ):
             if abs(rate - TAIL) > 0.005 + 2 * se:
                 outside.append(f"{case.name}, {side}: {100 * rate:.1f}% (se {100 * se:.1f})")
     sections = []
@@ -137,8 +143,13 @@ def page(results):
             kind = "exact" if case.exact else "discrete" if case.discrete else ""
             ratio = found["calibrated"].length / found["auto"].length
             se = 100 * max(tails(found["calibrated"])[1])
-            rows.append([case.name, kind, *(cell(found[m]) for m in METHODS), f"{se:.2f}", f"{ratio:.2f}"])
-        sections += [f"## n = {n}", table(["Quantity and model", "Kind", *METHODS, "se", "Length"], rows)]
+            rows.append(
+                [case.name, kind, *(cell(found[m]) for m in METHODS), f"{se:.2f}", f"{ratio:.2f}"]
+            )
+        sections += [
+            f"## n = {n}",
+            table(["Quantity and model", "Kind", *METHODS, "se", "Length"], rows),
+        ]
     counts = list(GROUPS.values())
     lighter = "; ".join(f"{c.name}, {c.effort:g}" for c in CASES if c.effort != 1)
     text = [

@@ -37,7 +37,10 @@ def test_calibration_turns_a_poor_prior_into_the_exact_limits():
 
 
 def test_calibration_with_a_nuisance_parameter_follows_the_units():
-    found = [ob.fit("normal", k * Y, prior="jeffreys")["sigma"].interval(calibrate=True) for k in (1, 1e4)]
+    found = [
+        ob.fit("normal", k * Y, prior="jeffreys")["sigma"].interval(calibrate=True)
+        for k in (1, 1e4)
+    ]
     assert np.multiply(found[0], 1e4) == pytest.approx(found[1], rel=1e-3)
     pivot = len(Y) * Y.var() / np.square(found[0])
     assert_tail(stats.chi2(4).sf(pivot[0]))
@@ -85,7 +88,9 @@ def test_shared_levels_agree_with_calibrating_every_replicate():
             truths = np.tile(np.exp(u[0] + np.exp(2 * u[1]) / 2), draws)
             again = solve(replicates(design, u, 10, draws * len(near), rng)).cdf(truths)
             misses[side] += ((sign * (again.reshape(draws, -1) - cdf[near]) < 0).sum(0) < 2).sum()
-    shared = ob.coverage("lognormal", at=at, n=10, of="mean", methods="calibrated", replicates=count)
+    shared = ob.coverage(
+        "lognormal", at=at, n=10, of="mean", methods="calibrated", replicates=count
+    )
     result = shared["calibrated"]
     print(misses / count, result)
     assert misses / count == pytest.approx([result.below, result.above], abs=7 * result.below_se)

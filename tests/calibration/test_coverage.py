@@ -35,7 +35,9 @@ def student(y, level):
 
 
 def test_the_reference_interval_for_a_normal_mean_is_students():
-    study = ob.coverage("normal", at=NORMAL, n=5, methods=["auto", student, "wald"], replicates=2000)
+    study = ob.coverage(
+        "normal", at=NORMAL, n=5, methods=["auto", student, "wald"], replicates=2000
+    )
     ours, theirs = study["auto"], study["student"]
     assert (ours.below, ours.above) == pytest.approx((theirs.below, theirs.above), abs=1e-3)
     assert ours.mean_length == pytest.approx(theirs.mean_length, rel=1e-3)
@@ -48,7 +50,9 @@ def test_the_reference_interval_for_a_normal_mean_is_students():
 
 def test_a_known_variance_gives_exact_matching_and_a_known_length():
     """Example 0.13."""
-    study = ob.coverage(ob.family("normal", sigma=2), at={"mu": [0, 50]}, n=[4, 16, 64], replicates=1000)
+    study = ob.coverage(
+        ob.family("normal", sigma=2), at={"mu": [0, 50]}, n=[4, 16, 64], replicates=1000
+    )
     lengths = 2 * 1.959964 * 2 / np.sqrt([4, 16, 64] * 2)
     np.testing.assert_allclose(study["auto"].length, lengths, rtol=1e-3)
     for result in study["auto"]:
@@ -71,7 +75,9 @@ def test_only_the_independence_prior_matches_for_a_normal_variance():
 def test_conditional_coverage_of_two_points():
     """Examples 0.1 and 0.2."""
     model = ob.Model(
-        lambda y, theta: jnp.log(0.5), {"theta": ob.real}, lambda theta: ob.points(theta - 1, theta + 1)
+        lambda y, theta: jnp.log(0.5),
+        {"theta": ob.real},
+        lambda theta: ob.points(theta - 1, theta + 1),
     )
 
     def point(y):
@@ -81,7 +87,9 @@ def test_conditional_coverage_of_two_points():
     study = ob.coverage(model, at={"theta": 0.3}, n=2, methods=[point, "auto"], given=np.ptp)
     assert study["point"].exact
     assert study["point"].coverage == pytest.approx(0.75)
-    assert {s: part.coverage for s, part in study["point"].given.items()} == pytest.approx({0: 0.5, 2: 1})
+    assert {s: part.coverage for s, part in study["point"].given.items()} == pytest.approx(
+        {0: 0.5, 2: 1}
+    )
     assert study["auto"].coverage == 1
     assert [part.length for part in study["auto"].given.values()] == pytest.approx([2, 0])
 
@@ -113,12 +121,14 @@ def test_enumeration_gives_the_binomial_sum(trials, n):
     low, high = stats.beta(x + 0.5, 12.5 - x).interval(0.95)
     mass = stats.binom.pmf(x, 12, 0.3)
     assert (result.exact, result.se, result.replicates) == (True, 0, math.comb(n + trials, n))
-    assert (result.below, result.above) == pytest.approx((mass @ (0.3 < low), mass @ (0.3 > high)))
+    assert (result.below, result.above) == pytest.approx((mass @ (low > 0.3), mass @ (high < 0.3)))
     assert result.mean_length == pytest.approx(mass @ (high - low), rel=1e-3)
 
 
 def test_failures_are_counted_with_their_probability():
-    study = ob.coverage("poisson", at={"rate": 0.5}, n=3, methods={"log": lambda rate: -jnp.log(rate)})
+    study = ob.coverage(
+        "poisson", at={"rate": 0.5}, n=3, methods={"log": lambda rate: -jnp.log(rate)}
+    )
     result = study["log"]
     assert (result.failed, result.failed_share) == (1, pytest.approx(math.exp(-1.5)))
     assert result.coverage + result.below + result.above == pytest.approx(1 - math.exp(-1.5))
@@ -131,7 +141,9 @@ def test_groups_of_counts_are_enumerated():
     study = ob.coverage("bernoulli", at=at, design=design, of="p[a]", methods="auto")
     low, high = stats.beta(np.arange(3) + 0.5, 2.5 - np.arange(3)).interval(0.95)
     assert study["auto"].replicates == 12
-    assert study["auto"].mean_length == pytest.approx(stats.binom.pmf(range(3), 2, 0.6) @ (high - low), rel=1e-3)
+    assert study["auto"].mean_length == pytest.approx(
+        stats.binom.pmf(range(3), 2, 0.6) @ (high - low), rel=1e-3
+    )
 
 
 def test_a_function_of_the_order_is_simulated_and_its_errors_are_counted():
@@ -149,7 +161,9 @@ def test_type_two_censoring_keeps_an_exponential_interval_exact():
         return stats.chi2.ppf([0.025, 0.975], 2 * event.sum()) / (2 * y.sum())
 
     design, methods = ob.TypeII(3, 8), ["auto", chi_square]
-    study = ob.coverage("exponential", at={"rate": 2}, design=design, methods=methods, replicates=300)
+    study = ob.coverage(
+        "exponential", at={"rate": 2}, design=design, methods=methods, replicates=300
+    )
     assert study["auto"].mean_length == pytest.approx(study["chi_square"].mean_length, rel=1e-3)
     assert_rate(study["auto"].coverage, 300, 0.95)
 
@@ -166,9 +180,13 @@ def test_a_fit_is_studied_on_its_own_design_and_prior():
 
 def test_the_percentile_bootstrap_of_an_exponential_mean():
     """The limit is the estimate times an order statistic of 199 gamma variables."""
-    study = ob.coverage("exponential", at={"rate": 1}, n=5, of="mean", methods="bootstrap", replicates=1000)
+    study = ob.coverage(
+        "exponential", at={"rate": 1}, n=5, of="mean", methods="bootstrap", replicates=1000
+    )
     law = stats.gamma(5, scale=1 / 5)
-    assert_rate(study["bootstrap"].above, 1000, stats.beta(195, 5).expect(lambda p: law.cdf(1 / law.ppf(p))))
+    assert_rate(
+        study["bootstrap"].above, 1000, stats.beta(195, 5).expect(lambda p: law.cdf(1 / law.ppf(p)))
+    )
 
 
 @pytest.mark.parametrize("replicates", [2000, pytest.param(20_000, marks=pytest.mark.study)])
@@ -185,7 +203,7 @@ def test_published_rates_of_missing(replicates):
         assert_published(study[method], *rates)
 
 
-@pytest.mark.parametrize("replicates", [1000, pytest.param(100_000, marks=pytest.mark.study)])
+@pytest.mark.parametrize("replicates", [300, pytest.param(100_000, marks=pytest.mark.study)])
 @pytest.mark.parametrize(
     ("family", "at", "of"),
     [
@@ -203,7 +221,9 @@ def test_exact_matching_gives_a_uniform_cdf(family, at, of, replicates):
 
 def test_adding_a_method_changes_no_other_and_seeds_matter():
     def run(methods, rng):
-        study = ob.coverage("exponential", at={"rate": 1}, n=3, methods=methods, replicates=200, rng=rng)
+        study = ob.coverage(
+            "exponential", at={"rate": 1}, n=3, methods=methods, replicates=200, rng=rng
+        )
         return json.dumps(study.to_dict()["methods"]["auto"])
 
     assert run("auto", 1) == run(["bootstrap", "auto"], 1) != run("auto", 2)

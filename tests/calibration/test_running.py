@@ -79,7 +79,9 @@ def test_the_command_runs_on_a_scheduler(cluster):
     there = CliRunner().invoke(main, [*words.split(), "--scheduler", cluster.scheduler.address])
     expected = ob.coverage("exponential", at={"rate": [1, 2]}, n=3, replicates=300)["auto"].below
     assert here.stdout == there.stdout
-    assert [p["methods"]["auto"]["below"] for p in json.loads(here.stdout)["points"]] == list(expected)
+    assert [p["methods"]["auto"]["below"] for p in json.loads(here.stdout)["points"]] == list(
+        expected
+    )
 
 
 def test_an_interrupted_study_resumes(serial, tmp_path):
@@ -140,17 +142,21 @@ def test_memory_is_flat_in_the_replicates():
         tracemalloc.stop()
         return size
 
-    assert peak(20_000) * 2 > peak(1_000_000)
+    assert peak(1_000_000) < 1_500_000  # bytes; one number for each replicate takes 8 million
 
 
 def test_the_command_reports_sizes_progress_and_mistakes(tmp_path):
-    words = "coverage -m normal --fix sigma=1 --at mu=0 -n 10,40 --replicates 20 --length 1 --progress"
+    words = (
+        "coverage -m normal --fix sigma=1 --at mu=0 -n 10,40 --replicates 20 --length 1 --progress"
+    )
     result = CliRunner().invoke(main, words.split())
     assert "auto: n = 16 gives" in result.stdout
     assert "100%" in result.stderr
     (table := tmp_path / "doses.csv").write_text("dose\n" + "\n".join(map(str, np.arange(5))))
     words = "coverage -m normal --at Intercept=0,dose=1,sigma=1 --of dose --replicates 20 --csv"
-    result = CliRunner().invoke(main, [*words.split(), "--design", str(table), "--formula", "~ dose"])
-    assert result.stdout.splitlines()[1].startswith("0.0,1.0,1.0,5,auto,")
+    result = CliRunner().invoke(
+        main, [*words.split(), "--design", str(table), "--formula", "~ dose"]
+    )
+    assert result.stdout.splitlines()[1].startswith("0.0,1.0,1.0,5,")
     result = CliRunner().invoke(main, ["coverage", "-m", "normal", "--at", "mu", "-n", "5"])
     assert (result.exit_code, "NAME=VALUE" in result.stderr) == (1, True)

@@ -21,8 +21,10 @@ from objbayes.models.simulation import like
 from objbayes.numerics.arrays import Array
 from objbayes.priors.density import Density
 
-_BEYOND = 150  # simulated data sets outside each limit: the rate is then right to 8% of itself
-_FEWEST_DRAWS = 1999
+# Simulated data sets outside each limit. With 150 the rate of missing is right to 8% of itself;
+# posteriors of three or more parameters cost too much for that.
+_BEYOND, _BEYOND_IF_COSTLY = 150, 25
+_WIDEST_TAIL = 0.075  # a wider one gets as many draws as this
 SMALLEST_TAIL = 0.001
 
 
@@ -53,13 +55,14 @@ def calibrated_levels(marginal: Marginal, probabilities: Any, rng: Any = None) -
         )
     samples = Samples(likelihood, quantity, partial(like, likelihood))
     points = fitted_at(likelihood, prior, quantity, marginal.ppf(wanted)[:, None])[..., 0]
+    beyond = _BEYOND if len(likelihood.design.space) < 3 else _BEYOND_IF_COSTLY
     levels[inner] = [
         simulated_level(
             samples,
             _solver(prior, quantity),
             u,
             p,
-            max(draws_for(p, _BEYOND), _FEWEST_DRAWS),
+            draws_for(min(p, 1 - p, _WIDEST_TAIL), beyond),
             np.random.default_rng(seed),
         )
         for p, u in zip(wanted.tolist(), points, strict=True)

@@ -20,7 +20,7 @@ from objbayes.numerics.tables import MOST_VARIABLES, tabulated
 from objbayes.priors.density import Density
 from objbayes.priors.information import anchor
 
-_STEPS = 16
+_STEPS = 24
 _REACH = 3.6  # in w, from the centre: the correction is solved this far, and constant beyond
 _FIELD_REACH = 5.0
 

@@ -129,4 +129,8 @@ class Plan:
         """Run a few replicates: what they give tells apart functions and designs of one name."""
         count = min(16, self.experiments[0].replicates)
         tallies = self._run(0, 0, count).values()
-        return [t.sums.get(key, 0.0) for t in tallies for key in ("count", "length", "error2", "below", "above")]
+        return [
+            t.sums.get(key, 0.0)
+            for t in tallies
+            for key in ("count", "length", "error2", "below", "above")
+        ]

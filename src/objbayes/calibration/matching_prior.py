@@ -29,7 +29,12 @@ _DEGREE = 5
 
 
 @quietly
-def matching_prior(design: Design, quantity: Quantity, second_order: bool = True, at: Mapping[str, Any] | None = None) -> Density:
+def matching_prior(
+    design: Design,
+    quantity: Quantity,
+    second_order: bool = True,
+    at: Mapping[str, Any] | None = None,
+) -> Density:
     """Return the solution of the matching equation that is nearest the reference prior.
 
     That is the reference prior itself if it matches, and otherwise that prior times a function of
@@ -89,6 +94,13 @@ class _Equation:
         if self.second:
             return np.array([e.first_field, e.second_field]), np.array([0 * e.t1, e.t2])
         return e.first_field[None], e.t1[None]
+
+    def _accurate_rows(self, u: Array) -> tuple[Array, Array, Array]:
+        """Return `rows` at the step that suits each point, and the error of the terms."""
+        fields, terms = zip(*(self.rows(u, STEP / k) for k in (1, 2, 4)), strict=True)
+        coarse, fine = np.abs(np.diff(terms, axis=0)).max(1)
+        better = np.where(fine < coarse, terms[2], terms[1])
+        return fields[1], better, np.fmin(coarse, fine / 4)
 
     def solve(self) -> Expr | None:
         """Return g, or None if it has no such form."""
@@ -158,8 +170,7 @@ class _Equation:
         u = self._points(chart, t)
         inside = np.isfinite(u).all(0)
         t, u = t[inside], u[:, inside]
-        fields, terms = self.rows(u)
-        noise = np.abs(self.rows(u, 0.6 * STEP)[1] - terms).max(0)
+        fields, terms, noise = self._accurate_rows(u)
         good = noise < 0.1 * _ZERO * np.abs(terms).max(0).clip(1)
         # Keep the run around the centre that has no two bad points in a row.
         middle = np.searchsorted(t, chart.to_w(*self.centre)[0]).clip(0, len(t) - 1)
