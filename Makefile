@@ -21,7 +21,7 @@ studies: $(VENV)/with-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto -m study
 
 exports: $(VENV)/with-exports
-	$(BIN)/pytest tests/export -m study
+	$(BIN)/pytest tests/export -m study -s
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)

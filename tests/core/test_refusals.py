@@ -127,6 +127,7 @@ def test_a_plateau_far_below_the_mode_is_improper():
     "name, data, prior, direction",
     [
         ("normal", [1.0, 2.0], "constant", "sigma -> infinity"),
+        ("weibull", np.arange(1.0, 30), "constant", "scale -> infinity"),
         ("poisson", [0, 0], lambda rate: -jnp.log(rate), "rate -> 0"),
         ("bernoulli", [1, 1, 1], lambda p: -jnp.log(p * (1 - p)), "p -> 1"),
         ("cauchy", [1.0, 1.0, 4.0], "reference", "sigma -> 0"),

@@ -6,7 +6,7 @@ probes look there; the quadrature itself finds any divergence that carries visib
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
     count, d = peak.x.shape
     directions, sd = _directions(d), np.linalg.norm(peak.basis, axis=-1).T
     # Coordinates on a log scale take equal steps, as their ridges tend to have slope 1.
-    logs = np.array([scale.low > -np.inf or scale.high < np.inf for scale in target.chart.scales])
+    logs = _on_log_scale(target.chart)
     unit = np.where((directions * logs).T[:, :, None] != 0, sd[:, None], np.inf).min(0)
     steps = directions.T[:, :, None] * np.where(
         logs[:, None, None], np.fmin(unit, 1e300), sd[:, None]
@@ -94,6 +94,34 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
     again = np.flatnonzero((rising > -np.inf).any(0) & ~endless.any(0))
     best = np.argsort(-rising[:, again], axis=0, kind="stable")[:4]
     return Probe(divergences, odd[again], w[:, 1:].reshape(d, -1, len(odd))[:, best, again])
+
+
+def probe_corners(target: Target, members: Array, peak: Peak) -> dict[int, str]:
+    """Go very far along one log scale, from well off the mode in another.
+
+    A density there that dwarfs the mode's grows without limit in a wedge too narrow for the rays.
+    """
+    d, logs = peak.x.shape[1], tuple(np.flatnonzero(_on_log_scale(target.chart)))
+    if not 2 <= len(logs) <= 6:
+        return {}
+    corners = _corners(d, logs)
+    above = target(members, peak.x.T[:, None] + corners.T[:, :, None]) > peak.value + 1e6
+    return {
+        int(i): limit_of(target.chart, corners[above[:, i].argmax()])
+        for i in np.flatnonzero(above.any(0))
+    }
+
+
+@cache
+def _corners(d: int, logs: tuple[int, ...]) -> Array:
+    axes = np.eye(d)[list(logs)]
+    return np.array(
+        [x * a + y * b for a, b in permutations(axes, 2) for x in (1e9, -1e9) for y in (12, -12)]
+    )
+
+
+def _on_log_scale(chart: Chart) -> Array:
+    return np.array([scale.low > -np.inf or scale.high < np.inf for scale in chart.scales])
 
 
 def probe_collapse(target: Target) -> dict[int, str]:

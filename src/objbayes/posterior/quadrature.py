@@ -15,7 +15,7 @@ from objbayes.numerics.nested import Nested
 from objbayes.numerics.peaks import Peak
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.modes import climb_from, first_modes
-from objbayes.posterior.propriety import limit_of, probe_collapse, probe_rays
+from objbayes.posterior.propriety import limit_of, probe_collapse, probe_corners, probe_rays
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
@@ -143,7 +143,11 @@ def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
             [np.where(np.isnan(known.x), peak.x, known.x).transpose(2, 0, 1), w], axis=1
         )
         peak, others = climb_from(target, members, w, np.tile(peak.basis, (w.shape[1], 1, 1, 1)))
-    directions = {**probe.divergences, **probe_collapse(target)}
+    directions = {
+        **probe_corners(target, members, peak),
+        **probe.divergences,
+        **probe_collapse(target),
+    }
     failures: dict[int, ObjbayesError] = {
         m: improper(target.prior, d) for m, d in directions.items()
     }

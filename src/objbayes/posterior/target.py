@@ -50,7 +50,9 @@ class Target:
             if suspect[0].size:
                 at = stack(u, value.shape)[:, suspect[0], suspect[1]]
                 noise = self.likelihood.rounding(members[suspect[1]], at)
-                drop = np.fmax(self._floor[members[suspect[1]]] - value[suspect], 0)
+                drop = np.nan_to_num(
+                    np.abs(self._floor[members[suspect[1]]] - value[suspect]), posinf=0
+                )
                 value[suspect] += np.where(noise < _NOISIEST + 1e-6 * drop, 0.0, np.nan)
         value[value == np.inf] = np.nan
         if not self.chart.linear:
