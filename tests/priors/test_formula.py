@@ -88,7 +88,7 @@ def test_constants_are_found_exactly():
 def test_text_and_latex():
     prior = ob.prior("normal", of="mu / sigma")
     assert "1/(sigma*sqrt(mu**2 + 2*sigma**2))" in str(prior)
-    assert prior.latex == r"\frac{1}{\sigma \sqrt{\mu^{2} + 2 \sigma^{2}}}"
+    assert prior.latex == r"\frac{1}{\sigma\,\sqrt{\mu^{2} + 2\,\sigma^{2}}}"
     assert sympy.exp(prior.log_formula).equals(prior.formula)
     assert r"\psi_1" in ob.prior("gamma").latex
 

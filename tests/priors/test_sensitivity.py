@@ -131,3 +131,11 @@ def test_the_mass_of_a_prior(model, prior, proper):
 def test_bad_sequences_are_refused(options):
     with pytest.raises(ob.ModelError):
         ob.sensitivity(MEAN, **options)
+
+
+def test_truncation_of_a_regression_loses_the_tails_of_students_t():
+    x, y = np.arange(6.0), np.array([0.3, 1.4, 1.6, 3.5, 3.7, 5.6])
+    fit, line = ob.fit("normal", {"x": x, "y": y}, formula="y ~ x"), stats.linregress(x, y)
+    result = ob.sensitivity(fit, "x", boxes=[{"x": (0, 1)}, {"x": (0, 1.3)}])
+    inside = np.diff(stats.t.cdf([[0, 1], [0, 1.3]], 4, line.slope, line.stderr))[:, 0]
+    np.testing.assert_allclose([s.divergence for s in result.steps], -np.log(inside), atol=2e-4)

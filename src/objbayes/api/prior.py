@@ -82,7 +82,7 @@ class Prior(PriorOutput):
         import sympy
 
         names = {symbol: _tex_symbol(symbol.name) for symbol in formula.free_symbols}
-        text: str = sympy.latex(formula, symbol_names=names)
+        text: str = sympy.latex(formula, symbol_names=names, mul_symbol=r"\,")
         return text.replace(r"\operatorname{polygamma}{\left(1,", r"\psi_1{\left(")
 
     @property
