@@ -14,7 +14,12 @@ from objbayes.models.fences import hidden_ends
 from objbayes.models.form import Form
 from objbayes.models.kinks import kinks, split_rule
 from objbayes.models.rules import Rule, scalar_quantile, scalar_rule, vector_rule
-from objbayes.models.structure import find_structure, triangular_root, weighted_scores
+from objbayes.models.structure import (
+    find_structure,
+    triangular_root,
+    weighted_scores,
+    with_rare_bias,
+)
 from objbayes.models.symmetry import find_symmetry
 from objbayes.models.vanishing import Vanishing
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
@@ -159,8 +164,9 @@ class Law:
                 scores = weighted_scores(rule, self._score, given[:, near], complete=True)
                 root[near], error[near] = triangular_root(scores)
         if (rest := side == 0).any():
-            part = given[:, rest]
-            scores = weighted_scores(self.rule(part), self._score, part, complete=form.discrete)
+            rule = self.rule(given[:, rest])
+            scores = weighted_scores(rule, self._score, given[:, rest], complete=form.discrete)
+            scores = scores if form.discrete else with_rare_bias(scores, rule)
             root[rest], error[rest] = triangular_root(scores)
         return root, error
 

@@ -36,6 +36,15 @@ def weighted_scores(rule: Rule, score: Program, given: Array, complete: bool) ->
     return rows.transpose(2, 1, 0), (rows * amplitude).sum(1), doubt, np.log(mass)
 
 
+def with_rare_bias(scores: Scores, rule: Rule) -> Scores:
+    """Allow for information that comes from rare values, whose errors hardly move the mean."""
+    rows, bias, doubt, log_mass = scores
+    squares = rows * rows
+    fourth = np.nansum(squares * squares * np.exp(-rule.log_weight).T[:, :, None], axis=1)
+    kurtosis = np.nan_to_num(fourth / squares.sum(1) ** 2, nan=1.0, posinf=1.0).T
+    return rows, bias * np.sqrt(np.fmax(kurtosis / 15, 1)), doubt, log_mass
+
+
 def triangular_root(scores: Scores) -> tuple[Array, Array]:
     """Return R, of shape (P, d, d), with R'R the information, and its relative error."""
     rows, bias, doubt, log_mass = scores

@@ -7,6 +7,7 @@ lattice therefore describes them everywhere, including where they cannot be comp
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -86,14 +87,18 @@ def tails(values: Array, x: Array, run: Array) -> tuple[Tail, Tail]:
 
 
 @quietly
-def continued(values: Array, x: Array) -> Array:
-    """Replace what lies beyond the longest finite run of each line by straight continuations."""
+def continued(values: Array, x: Array, bend: float = np.inf) -> Array:
+    """Replace what lies beyond the longest finite run of each line by straight continuations.
+
+    A tail whose slope still changes by more than `bend` is left alone.
+    """
     run = known_run(np.isfinite(values))
     out = np.where(run, values, np.nan)
     for side, tail in zip((-1, 1), tails(values, x, run), strict=True):
         past = side * x - tail.x[0][..., None]
         line = tail.values[0][..., None] + snapped(tail.slope, 2e-3)[..., None] * past
-        out = np.where(past > 0, line, out)
+        straight = np.abs(tail.slopes[0] - tail.slopes[1]) <= bend
+        out = np.where((past > 0) & straight[..., None], line, out)
     return out
 
 
@@ -102,8 +107,9 @@ def interpolant(values: Array, x: Array) -> Operation | None:
     from scipy.interpolate import NdBSpline, make_interp_spline
 
     d = values.ndim
-    for axis in [*range(d - 1, -1, -1)] * 2:
-        values = np.moveaxis(continued(np.moveaxis(values, axis, -1), x), -1, axis)
+    for bend, axis in product((0.003, 0.003, 0.05, np.inf, np.inf), reversed(range(d))):
+        lines = np.moveaxis(values, axis, -1)
+        values = np.moveaxis(np.where(np.isnan(lines), continued(lines, x, bend), lines), -1, axis)
     if not np.isfinite(values).all():
         return None
     degree = 9 if d < 3 else 5

@@ -132,10 +132,11 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
     at, near = np.sinh(a), np.argsort(np.abs(a - origin))[:12]
     slope, intercept = np.polyfit(at[near], values[near], 1)
     slope = min(round(slope * 12) / 12, slope, key=lambda s: abs(s - slope) > 1e-7)
+    trusted = (np.abs(at) < 6) | ((a > a[0] + 0.4) & (a < a[-1] - 0.4))  # the last are noisiest
     misfit = np.abs(values - intercept - slope * at)
     if (
         misfit[near].max() < 1e-7 * (1 + abs(anchor))
-        and (misfit < 2e-5 * (1 + 1e-3 * abs(at))).all()
+        and (misfit < 2e-5 * (1 + 1e-3 * abs(at)))[trusted].all()
     ):
         return float(slope) * x
     table = Table(function, 1)

@@ -8,6 +8,7 @@ from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.information import cost
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.separable import Costly
 from objbayes.numerics.symbolic import Program
@@ -35,7 +36,7 @@ def pivots_at(
     design: Design, u: Array, jacobian: Array | None, order: Sequence[int] | None = None
 ) -> Array:
     """Return `log_pivots` at u, for the coordinates w in which du/dw is `jacobian` (P, d, d)."""
-    root, error = design.information_root(u)
+    root, error = _information_root(design, u)
     sizes = np.abs(root)
     if jacobian is not None:
         root, sizes = root @ jacobian, sizes @ np.abs(jacobian)
@@ -45,6 +46,19 @@ def pivots_at(
     pivots = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r"), axis1=1, axis2=2))
     accurate = (error[:, None] + 1e-15) < _NOISIEST * pivots
     return np.where(accurate, np.log(pivots) + np.log(sizes), np.nan).T[::-1]
+
+
+def _information_root(design: Design, u: Array) -> tuple[Array, Array]:
+    """Compute the information on the plane's lattice only once, as several rules ask for it."""
+    x = grids.nodes(2)
+    if u.shape != (2, len(x) ** 2) or len(design.loadings) > 1:
+        return design.information_root(u)
+    row, column = np.searchsorted(x[:-1], u)
+    if not (np.array([x[row], x[column]]) == u).all():
+        return design.information_root(u)
+    plane = grids.points(2).reshape(2, -1)
+    root, error = design.memo.get("plane", lambda: design.information_root(plane))
+    return root[row * len(x) + column], error[row * len(x) + column]
 
 
 @quietly
