@@ -19,9 +19,10 @@ from objbayes.posterior.sampling import cost_per_point
 from objbayes.posterior.search import in_blocks
 from objbayes.posterior.target import Target
 
-CHAINS, DRAWS = 32, 400
+CHAINS, DRAWS = 32, 300
 _WINDOWS = (15, 15, 20, 20, 40, 20, 20)  # of warm-up; the metric is renewed after every other one
 _BUDGET = 3e9  # rows times points
+_MOST_STEPS = 20_000
 _STEP = 1e-4
 
 
@@ -57,7 +58,7 @@ def _kernel(callback: Callable[[Array], tuple[Array, Array]]) -> Callable[..., A
     log_density.defvjp(both, lambda gradient, cotangent: (cotangent * gradient,))
 
     def transition(key: Any, y: Any, step: Any) -> Any:
-        nuts = blackjax.nuts(log_density, step, jnp.ones(len(y)), max_num_doublings=7)
+        nuts = blackjax.nuts(log_density, step, jnp.ones(len(y)), max_num_doublings=6)
         state, info = nuts.step(key, nuts.init(y))
         return state.position, info.acceptance_rate, info.is_divergent
 
@@ -83,6 +84,7 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
     if not np.isfinite(level := values[best[-1]]):
         raise AccuracyError("too few points of positive density were found")
     x, calls = x[:, best], 0
+    most = min(_MOST_STEPS, _BUDGET / CHAINS / cost_per_point(target.likelihood)) / 2
 
     @quietly
     def callback(y: Array) -> tuple[Array, Array]:
@@ -102,7 +104,7 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
             diverged += divergent.mean() / count
             if tune:
                 step *= np.exp(3 * (np.nan_to_num(accepted).mean() - 0.88) / np.sqrt(1 + i))
-            if calls > 40_000 or calls * CHAINS * cost_per_point(target.likelihood) > _BUDGET:
+            if calls > most:
                 raise AccuracyError("NUTS needs more steps than its limit")
         x = kept[-1]
         return np.stack(kept, axis=1), diverged
@@ -117,6 +119,7 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
                 share = d / (d + draws.shape[1] / 4)
                 spread = (1 - share) * spread + np.diag(share * np.diag(spread) + 1e-12)
                 root = root @ np.linalg.cholesky(spread)
+        most *= 2
         draws, diverged = advance(DRAWS, tune=False)
     if diverged > 0.002 and not target.likelihood.walled:
         raise AccuracyError(f"{diverged:.1%} of NUTS's transitions diverged")

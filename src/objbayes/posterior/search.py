@@ -7,6 +7,7 @@ from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, Points, stack
 from objbayes.numerics.peaks import Derivatives, Peak, climb
 from objbayes.numerics.symbolic import Program
+from objbayes.posterior.collapsed import Collapsed
 from objbayes.posterior.propriety import limit_of, probe_rays
 from objbayes.posterior.quadrature import improper, locate
 from objbayes.posterior.target import Target
@@ -116,10 +117,9 @@ def _describe(target: Target, u: Array, direction: Array, steps: Array) -> str:
     values = stack(Program([space.scalars[name] for name in space.names], space.u)(*points))
     change = values[:, 1:] - values[:, :1]
     moved = np.nan_to_num(change[:, 0] / np.linalg.norm(change[:, 1:], axis=1))
-    signs = np.sign(moved) * (np.abs(moved) > 0.2 * np.abs(moved).max())
-    return limit_of(target.chart, signs).replace(
-        target.chart.names[0] + " ->", space.names[0] + " ->"
-    )
+    least = max(0.2 * np.abs(moved).max(), np.sort(np.abs(moved))[-3:][0])
+    signs = np.sign(moved) * (np.abs(moved) >= least)
+    return limit_of(target.chart, signs)
 
 
 def funnel(target: Target, member: int, peak: Peak) -> str | None:
@@ -129,13 +129,15 @@ def funnel(target: Target, member: int, peak: Peak) -> str | None:
     """
     chart, members = target.chart, np.array([member])
     d = len(chart.w)
+    start, steps = (x[..., member].ravel() for x in candidates(target.likelihood, wide=False))
+    if isinstance(target, Collapsed):
+        start, steps = start[target.block.outer], steps[target.block.outer]
     domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
     for j in (j for j, domain in enumerate(domains) if domain.transformed and 1 < d <= 20):
         rest = [i for i in range(d) if i != j]
         for side in (1, -1):
-            x, masses = peak.x[None, rest], []
-            basis = np.linalg.qr(peak.basis[[j, *rest]].T, mode="r").T[None, 1:, 1:]
-            for value in peak.x[j] + side * np.arange(1.0, 11.0):
+            x, basis, masses = start[None, rest], np.diag(steps[rest])[None], []
+            for value in start[j] + side * np.arange(13.0):
 
                 def section(members: Array, w: Points, at: float = value, j: int = j) -> Array:
                     return target(members, [*w[:j], np.full((1, 1), at), *w[j:]])
@@ -143,9 +145,9 @@ def funnel(target: Target, member: int, peak: Peak) -> str | None:
                 found = climb(section, members, x, basis, tolerance=0.1)
                 x, basis = found.x, found.basis
                 masses.append(found.value[0] + np.linalg.slogdet(basis[0])[1])
-                if not masses[-1] > masses[0] - 15:
+                if not masses[-1] > max(masses) - 15:
                     break
             else:
-                if masses[-1] > masses[-5] - 0.3:
+                if masses[-1] > masses[-5] - 0.3 and side * (value - peak.x[j]) > 6:
                     return limit_of(chart, side * np.eye(d)[j])
     return None
