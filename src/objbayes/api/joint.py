@@ -189,7 +189,7 @@ def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
         assert isinstance(found, Prior)
         return found
     refusals: list[ObjbayesError] = []
-    for option in rules.automatic(design, first):
+    for option in rules.overall_options(design, likelihood):
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue
