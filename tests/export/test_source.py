@@ -9,6 +9,10 @@ import pytest
 from numpyro.infer.util import log_density
 
 import objbayes as ob
+from objbayes.numerics import grids
+from objbayes.numerics.symbolic import variable
+from objbayes.output.export import programs
+from objbayes.output.export.expressions import print_code
 
 
 def run(prior):
@@ -34,6 +38,16 @@ def test_source_gives_the_log_density_far_into_the_tails(family, of, closed):
     u = np.random.default_rng(0).uniform(-1, 1, (2, 200)) * (8 if closed else 60)
     values = prior.design.space.constrain(u)
     np.testing.assert_allclose(run(prior)["log_prior"](**values), prior.logpdf(**values), atol=1e-5)
+
+
+def test_a_spline_keeps_its_straight_tails():
+    x = grids.nodes(1)
+    spline, u = grids.interpolant(np.logaddexp(0.5 * x, -x), x), variable("u")
+    code = print_code(spline(u), {u: "u"}, "numpyro")
+    module = {}
+    exec(programs.python("numpyro", code, programs.parameters_of({"u": ob.real}), []), module)
+    at = np.linspace(-300, 300, 1201)
+    np.testing.assert_allclose(module["log_prior"](at), np.logaddexp(0.5 * at, -at), atol=1e-4)
 
 
 def test_a_table_is_differentiable():

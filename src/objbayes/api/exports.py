@@ -23,7 +23,7 @@ def _symbols(prior: Prior) -> dict[str, Expr]:
 def _numerical(prior: Prior) -> Expr:
     """Return the log density as an expression of the declared parameters."""
     space = prior.design.space
-    inverse = dict(zip(space.u, space._inverse, strict=True))
+    inverse = dict(zip(space.u, space.inverse, strict=True))
     return substitute(prior.density.log - space.log_jacobian, inverse)
 
 
@@ -39,10 +39,12 @@ def _closed_form(prior: Prior) -> Expr:
 
 
 def _remarks(prior: Prior) -> list[str]:
+    layout = prior.design.layout
+    design = f", {layout.description}" if layout and layout.description else ""
     return [
         f"Written by objbayes {objbayes.__version__}. The density is unnormalised, and is in the",
         "constrained parameters: the sampler adds the Jacobian of its own transforms.",
-        f"The {prior.rule} prior for {prior.design.model!r}.",
+        f"The {prior.rule} prior for {prior.design.model!r}{design}.",
         *prior.notes,
     ]
 

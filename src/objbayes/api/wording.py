@@ -22,6 +22,16 @@ _MEANINGS = {
     "constant": "It is flat in the declared parameters, so it depends on how they were declared.",
     "matching": "It makes credible limits cover at close to their stated rate.",
 }
+_CITED = {
+    "jeffreys": "Jeffreys",
+    "independence_jeffreys": "independence Jeffreys",
+    "right_haar": "right Haar",
+    "left_haar": "left Haar",
+    "user": "user-specified",
+    "bss": "Berger–Sun–Song",
+    "invariant_bss": "unit-invariant Berger–Sun–Song",
+    "berger_deely": "Berger–Deely",
+}
 _KINDS = {
     "hpd": "highest-density credible intervals",
     "lower": "lower credible limits",
@@ -69,10 +79,10 @@ def methods_paragraph(
     """Describe the analysis. `coverage` holds what was measured for some of the quantities."""
     rules: dict[str, list[str]] = {}
     for m in marginals:
-        rules.setdefault(m.prior.rule.replace("_", " "), []).append(m.name)
+        rules.setdefault(_CITED.get(m.prior.rule, m.prior.rule.replace("_", " ")), []).append(
+            m.name
+        )
     priors = "; ".join(f"the {rule} prior for {_listed(names)}" for rule, names in rules.items())
-    for name in ("Jeffreys", "Haar"):
-        priors = priors.replace(f" {name.lower()} prior", f" {name} prior")
     sentences = [
         _model(fit),
         f"Inference was Bayesian, with {priors}.",

@@ -38,6 +38,7 @@ _TEX = {
     "~": r"\textasciitilde{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
+    "–": "--",
     "|": r"\textbar{}",
 }
 

@@ -1,8 +1,10 @@
 """The built-in families. Each is an ordinary `Model`, in a module of its own name."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from inspect import signature
 from pkgutil import iter_modules
 from typing import Any
 
@@ -31,8 +33,18 @@ def family(name: Any, /, **fixed: float) -> Model:
         key = str(name).strip().lower().replace("-", "_").replace(" ", "_")
         if key not in _NAMES:
             raise ModelError(unknown_name("family", name, names()))
-        model = import_module(f"{__name__}.{key}").MODEL
+        module = import_module(f"{__name__}.{key}")
+        if fixed and hasattr(module, "build"):  # its parameters depend on the options
+            return _built(module.build, fixed)
+        model = module.MODEL
     return model.fix(**fixed) if fixed else model
+
+
+def _built(build: Callable[..., Model], options: dict[str, float]) -> Model:
+    taken = signature(build).parameters
+    for name in options.keys() - taken.keys():
+        raise ModelError(unknown_name("option of this family", name, taken))
+    return build(**options)
 
 
 @cache

@@ -61,7 +61,7 @@ _CALLS: dict[str, tuple[str | None, ...]] = {
     },
 }
 _INFINITY = ("positive_infinity()", "float('inf')", "jnp.inf")
-_UNDEFINED = ("not_a_number()", "float('nan')", "jnp.nan")
+UNDEFINED = ("not_a_number()", "float('nan')", "jnp.nan")
 USED_NAMES = frozenset(re.findall(r"\w+", " ".join(c[0] or "" for c in _CALLS.values())))
 
 
@@ -114,7 +114,7 @@ class _Printer:
         if node.op is None:
             assert node.value is not None
             if math.isnan(node.value):
-                return _UNDEFINED[self.column], _ATOM
+                return UNDEFINED[self.column], _ATOM
             size = _INFINITY[self.column] if math.isinf(node.value) else repr(abs(node.value))
             return (f"-{size}", _PRODUCT) if node.value < 0 else (size, _ATOM)
         name, args = node.op.name, node.args

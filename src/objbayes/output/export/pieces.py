@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from objbayes.errors import ModelError
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.symbolic import Expr
 
@@ -42,6 +43,17 @@ def _limits(x: Expr) -> tuple[float, float]:
     return max(lows), max(highs)
 
 
+def _line(node: Expr, middle: float) -> Array:
+    """Return the coefficients of a tail about `middle`, which must stay straight beyond it."""
+    assert node.op is not None
+    t = np.array([-1, 1, 40 * np.sign(middle)])
+    left, right, far = node.op.evaluate(middle + t)
+    line = np.append(np.zeros(DEGREE - 1), [(right - left) / 2, (right + left) / 2])
+    if not abs(np.polyval(line, t[2]) - far) < _WORST:
+        raise NotWritable("it has a numerical factor whose tails have no simple form")
+    return line
+
+
 @quietly
 def pieces_of(node: Expr) -> Pieces:
     """Approximate the operation of `node` over all the values that its argument can take."""
@@ -52,24 +64,29 @@ def pieces_of(node: Expr) -> Pieces:
             "one variable can be written as tables"
         )
     low, high = _limits(node.args[0])
-    if not math.isfinite(high - low):
-        raise NotWritable("it has a numerical factor whose tails have no simple form")
-    nodes, checks = chebyshev.chebpts1(DEGREE + 1), np.linspace(-1, 1, 2 * DEGREE + 3)
     done: list[tuple[float, Array]] = []
-    spans = np.array([[low], [high]])
+    if math.isfinite(high - low):
+        spans = np.array([[low], [high]])
+    else:  # the two outermost pieces are straight lines, and they run on without end
+        edge = math.ceil(np.abs(grids.nodes(1)).max())
+        spans, high = np.array([[-edge], [edge]], float), edge + 2
+        done += [(-high, _line(node, -edge - 1)), (edge, _line(node, edge + 1))]
+    nodes, checks = chebyshev.chebpts1(DEGREE + 1), np.linspace(-1, 1, 2 * DEGREE + 3)
     while spans.size:
         middle, half = spans.mean(0), np.ptp(spans, axis=0) / 2
         values = node.op.evaluate(middle + half * np.append(nodes, checks)[:, None])
-        if not np.isfinite(values).all():
-            raise NotWritable("a numerical factor cannot be computed over its whole range")
+        unknown = ~np.isfinite(values)
         fitted = np.linalg.solve(polynomial.polyvander(nodes, DEGREE), values[: len(nodes)])
         error = np.abs(polynomial.polyval(checks, fitted).T - values[len(nodes) :]).max(0)
         slack = 1e-10 * np.abs(values).max(0)
         # The factor is itself only so accurate, so a short piece is not chased through its noise.
         good = error <= slack + np.where(half < 0.1, _WORST, _AIM)
+        # Where the factor cannot be computed the source gives NaN too, which a sampler rejects.
+        blank = unknown.all(0) | (unknown.any(0) & (half < 0.01))
+        fitted[:, blank], fitted[0, blank], good = 0.0, np.nan, good | blank
         done += zip(spans[0, good], fitted[::-1].T[good], strict=True)
         spans = np.hstack([[spans[0, ~good], middle[~good]], [middle[~good], spans[1, ~good]]])
         if len(done) + spans.shape[1] > _MOST_PIECES or (half < 1e-9).any():
             raise NotWritable(f"a numerical factor needs more than {_MOST_PIECES} pieces")
     starts, rows = zip(*sorted(done, key=lambda piece: piece[0]), strict=True)
-    return Pieces(np.array([*starts, high]), np.array(rows))
+    return Pieces(np.array([*starts, high], float), np.array(rows))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from objbayes.models.domains import Domain, Simplex, Vector
 from objbayes.models.space import Declared
-from objbayes.output.export.expressions import USED_NAMES, Code
+from objbayes.output.export.expressions import UNDEFINED, USED_NAMES, Code
 from objbayes.output.export.pieces import DEGREE, NotWritable, Pieces
 
 _RESERVED = USED_NAMES | set(
@@ -79,7 +79,9 @@ def _rows(table: Pieces, brackets: str, indent: str) -> tuple[str, str]:
     def array(items: Iterable[str], inner: str) -> str:
         return brackets[0] + f"\n{inner}".join(textwrap.wrap(", ".join(items), 86)) + brackets[1]
 
-    rows = (array((f"{x:.12e}" for x in row), indent + "   ") for row in table.coefficients)
+    nan = UNDEFINED[brackets == "[]"]
+    texts = ((f"{x:.12e}".replace("nan", nan) for x in row) for row in table.coefficients)
+    rows = (array(row, indent + "   ") for row in texts)
     listed = "".join(f"\n{indent}  {row}," for row in rows).rstrip(",")
     knots = array(map(repr, table.knots.tolist()), indent + "  ")
     return knots, f"{brackets[0]}{listed}\n{indent}{brackets[1]}"
