@@ -210,7 +210,7 @@ def hierarchical_reference_prior(
 
     `family(a, **parameters)` is a normalised log density in jax.numpy, with a in `domain`. The
     prior of a is Jeffreys' for the marginal model of a sample of size `n`. It is tabulated within
-    `bounds`, by default ±4 on a's unconstrained scale, from up to `replicates` distinct samples,
+    `bounds`, by default ±5 on a's unconstrained scale, from up to `replicates` distinct samples,
     and continued as a power. The result's `hyperprior(a)` is its log density.
     """
     design, t = Design.sample(as_model(model)), variable("t")
@@ -218,12 +218,12 @@ def hierarchical_reference_prior(
     check_count("replicates", replicates, _MOST_REPLICATES)
     if not isinstance(domain, Domain) or domain.discrete:
         raise ModelError(f"The domain is {domain!r}. Give one such as ob.positive or ob.real.")
-    ends = np.array([-4.0, 4.0]) if bounds is None else _coordinates(domain, bounds, "bounds")
+    ends = np.array([-5.0, 5.0]) if bounds is None else _coordinates(domain, bounds, "bounds")
     log = _traced(design, family, domain.constrain(t))
     generator = np.random.default_rng(seed_of(rng))
     table = overall.hyperinformation(design, log, t, ends, n, replicates, generator)
     note = f"The family mixed over its hyperparameter's reference prior, for samples of {n}."
-    error = float(np.median(table.error))
+    error = float(3 * np.median(table.error))
     density = Density("hierarchical_reference", table.mixture(log, t), error=error, notes=(note,))
     result = MixedPrior(design, density)
     result.hyperprior = partial(_log_hyperprior, table, domain)

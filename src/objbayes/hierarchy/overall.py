@@ -20,7 +20,8 @@ from objbayes.posterior.marginal import marginals
 from objbayes.priors.density import Density
 
 _POINTS = 2**17
-_MANY = 200_000  # data sets drawn, where few of them are distinct
+_MANY = 30_000  # data sets drawn, where few of them are distinct
+_MOST_LOST = 0.02
 _STEP, _REACH = 0.4, 10.0  # of the nodes in the hyperparameter, and of their extrapolation
 
 
@@ -45,28 +46,31 @@ def _sample(
 ) -> tuple[Likelihood, Array]:
     """Draw data sets at weighted points u. Return the distinct ones, and how often each came."""
     weight = np.cumsum(np.exp(np.fmax(log_weight, -np.inf) - np.nanmax(log_weight)))
-    count = max(min(_MANY, 10**7 // n), most) if design.model.law.form.discrete else most
+    count = max(min(_MANY, 10**6 // n), most) if design.model.law.form.discrete else most
     while True:
         chosen = np.searchsorted(weight, (np.arange(count) + rng.random()) / count * weight[-1])
         z = replicates(design, points[:, chosen], n, count, rng).z
         order = np.lexsort(z.transpose(0, 2, 1)).T
         z = np.take_along_axis(z, order[None], 1)
-        distinct, repeats = np.unique(z.reshape(-1, count), axis=1, return_counts=True)
+        key = (np.arcsinh(z) * (1 + rng.random((len(z), n, 1)))).sum((0, 1))
+        _, first, repeats = np.unique(key, return_index=True, return_counts=True)
         if len(repeats) <= most:
-            return Likelihood(design, distinct.reshape(len(z), n, -1), np.ones(n)), repeats
+            return Likelihood(design, z[:, :, first], np.ones(n)), repeats
         count = max(count // 4, most)
 
 
 def _curves(
-    likelihood: Likelihood, prior: Density, quantity: Quantity
-) -> tuple[Curves | None, Array]:
+    likelihood: Likelihood, prior: Density, quantity: Quantity, shares: Array
+) -> tuple[Curves | None, Array, float]:
+    """Return posteriors, their members, and the share of the rest that failed only in accuracy."""
     found = marginals(likelihood, prior, quantity)
     if found.distribution is not None and not isinstance(found.distribution, Interpolated):
         raise ModelError(
-            "This needs thousands of posteriors by quadrature, which serves up to four continuous "
+            "This needs thousands of posteriors by quadrature, which serves a few continuous "
             "parameters. Fix some of the parameters."
         )
-    return None if found.distribution is None else found.distribution.curves, found.solved
+    lost = sum(shares[i] for i, why in found.failures.items() if isinstance(why, AccuracyError))
+    return found.distribution.curves if found.distribution else None, found.solved, float(lost)
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,12 @@ class ReferenceTarget:
         cls, likelihood: Likelihood, repeats: Array, prior: Density, quantity: Quantity
     ) -> "ReferenceTarget":
         """Integrate the reference posteriors. Data sets that have none are left out."""
-        curves, solved = _curves(likelihood, prior, quantity)
+        curves, solved, lost = _curves(likelihood, prior, quantity, repeats / repeats.sum())
+        if lost > _MOST_LOST:
+            raise AccuracyError(
+                f"The reference posterior of {quantity.name} cannot be computed for {lost:.0%} of "
+                "the samples. Leave it out of of=, or narrow the region."
+            )
         if curves is None or repeats[solved].sum() < 0.5 * repeats.sum():
             raise NoPriorError(
                 f"Most samples of {likelihood.size:g} have no reference posterior for "
@@ -115,12 +124,14 @@ class ReferenceTarget:
     @quietly
     def divergence(self, candidate: Density) -> float:
         """Return the mean of ∫ reference × log(reference / candidate); inf if a posterior fails."""
-        curves, solved = _curves(self.likelihood, candidate, self.quantity)
-        if curves is None or len(solved) < self.nodes.shape[1]:
+        shares = self.weights.sum(0)
+        curves, solved, lost = _curves(self.likelihood, candidate, self.quantity, shares)
+        if curves is None or lost > _MOST_LOST or np.delete(shares, solved).sum() > lost + 1e-12:
             return np.inf
         # A candidate is followed only so far into its tails; beyond that it is merely very bad.
-        gap = np.fmin(self.log_density - curves.logpdf(self.nodes), 60.0)
-        return float(np.where(self.weights > 0, self.weights * gap, 0).sum())
+        gap = np.fmin(self.log_density[:, solved] - curves.logpdf(self.nodes[:, solved]), 60.0)
+        weights = self.weights[:, solved]
+        return float(np.where(weights > 0, weights * gap, 0).sum() / weights.sum())
 
 
 def nearest(distance: Callable[[Array], float], bounds: Array) -> tuple[Array, float]:
@@ -142,7 +153,7 @@ def nearest(distance: Callable[[Array], float], bounds: Array) -> tuple[Array, f
     start = min(trials, key=loss)
     if size == 1:
         around = np.clip(start + np.array([-1, 1]) / 6, 0, 1)
-        found = minimize_scalar(loss, bounds=around, method="bounded", options={"xatol": 1e-4})
+        found = minimize_scalar(loss, bounds=around, method="bounded", options={"xatol": 3e-4})
     else:
         settings = {"xatol": 1e-3, "fatol": 1e-6}
         found = minimize(
@@ -168,7 +179,8 @@ class Hyperinformation:
         """Interpolate it, continuing each end as a power."""
         from scipy.interpolate import CubicSpline
 
-        slopes = (self.log[[2, -1]] - self.log[[0, -3]]) / (self.nodes[2] - self.nodes[0])
+        lag = 1 if self.error.max() < 2e-3 else len(self.nodes) // 4  # a longer base, if noisy
+        slopes = (self.log[lag:] - self.log[:-lag])[[0, -1]] / (self.nodes[lag] - self.nodes[0])
         inside = np.clip(t, *self.nodes[[0, -1]])
         beyond = np.where(t < inside, *slopes) * (t - inside)
         return np.asarray(CubicSpline(self.nodes, self.log)(inside) + beyond)
@@ -247,7 +259,7 @@ def hyperinformation(
             "reference prior is zero there. Use a larger n, or narrower bounds."
         )
     error = 0.5 * np.sqrt((weight * (squares / information[:, None] - 1)) ** 2 @ doubt)
-    return Hyperinformation(nodes[1:-1], 0.5 * np.log(information[1:-1]), error[1:-1] + 3e-4)
+    return Hyperinformation(nodes[1:-1], 0.5 * np.log(information[1:-1]), error[1:-1] + 1e-4)
 
 
 def _require_proper(weights: Array, nodes: Array) -> None:
