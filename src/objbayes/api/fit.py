@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from objbayes.api import contrasts
-from objbayes.api.choice import posterior
+from objbayes.api.censored import posterior
 from objbayes.api.joint import Joint, joint_of, named_point
 from objbayes.api.marginal import Marginal, summary_table
-from objbayes.api.plans import as_likelihood
+from objbayes.api.plans import as_likelihood, as_observations
 from objbayes.api.presentation import FitOutput
 from objbayes.api.prior import PriorLike, QuantityLike, explicit_density
 from objbayes.api.storage import recorded
@@ -24,6 +24,9 @@ from objbayes.models.quantities import Quantity
 from objbayes.numerics.memo import Memo
 from objbayes.output.tables import Table
 from objbayes.posterior.optimum import maximum
+
+if TYPE_CHECKING:
+    from objbayes.api.many import Fits
 
 
 def _later(name: str) -> Any:
@@ -198,6 +201,10 @@ class Fit(FitOutput):
         return self.summary().html()
 
 
+@overload
+def fit(model: Model | str, data: Any, *, by: None = None, **options: Any) -> Fit: ...
+@overload
+def fit(model: Model | str, data: Any, *, by: str | Collection[Any], **options: Any) -> Fits: ...
 @recorded
 def fit(
     model: Model | str,
@@ -207,8 +214,9 @@ def fit(
     formula: str | None = None,
     y: Any = None,
     event: Any = None,
+    by: Any = None,
     **options: Any,
-) -> Fit:
+) -> Fit | Fits:
     """Fit a family or `Model` to independent observations.
 
     The data are checked now; each posterior is computed when it is first asked for. `prior` is a
@@ -228,8 +236,12 @@ def fit(
       takes each column of `data` as a group.
     - `covariates`: a table or mapping of further columns. A model's own covariates, such as the
       binomial `trials`, may also be passed by name.
+    - `by`: labels of data sets to fit separately, all at once. The result is then a `Fits`.
     - `missing`: "raise", or "drop" to leave out rows with a missing cell.
     """
-    likelihood = as_likelihood(as_model(model), data, y, event, formula=formula, **options)
-    recentre = getattr(likelihood.design.model, "recentre", None)
-    return Fit(recentre(likelihood) if recentre else likelihood, prior)
+    model = as_model(model)
+    if by is None:
+        return Fit(as_likelihood(model, data, y, event, formula=formula, **options), prior)
+    from objbayes.api.many import Fits
+
+    return Fits(as_observations(model, data, y, event, formula=formula, by=by, **options), prior)

@@ -14,7 +14,8 @@ from objbayes.models.frames import as_cells, columns_of, is_table
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
 from objbayes.models.observations import one_sample
-from objbayes.models.plans import Plan, design_of, likelihood_of
+from objbayes.models.plans import Observations, design_of
+from objbayes.models.readings import Plan
 from objbayes.models.responses import is_censored
 
 _OPTIONS = [field.name for field in fields(Plan)][1:]
@@ -51,7 +52,7 @@ def _check_covariates(model: Model, plan: Plan) -> None:
     for name in plan.covariates.keys() - set(model.covariates):
         if name in model.parameters:
             raise ModelError(f"To fix {name}, use ob.family(..., {name}=value) or model.fix().")
-        choices = [*model.covariates, "prior", "y", "event", "by", *_OPTIONS]
+        choices = [*model.covariates, "prior", "y", "event", *_OPTIONS]
         raise ModelError(unknown_name("option", name, choices))
 
 
@@ -81,33 +82,48 @@ def as_likelihood(
     model: Model, data: Any, y: Any = None, event: Any = None, **options: Any
 ) -> Likelihood:
     """Return the likelihood that the arguments of `ob.fit` describe."""
+    bare = all(x is None for x in (y, event, *options.values())) and not model.covariates
+    if bare and not (is_table(data) or is_censored(data) or _has_text(data)):
+        likelihood = one_sample(Design.sample(model), data)
+    else:
+        likelihood = as_observations(model, data, y, event, **options).likelihood()
+    return recentred(likelihood)
+
+
+def recentred(likelihood: Likelihood) -> Likelihood:
+    """Let a model move to coordinates that suit the data's units."""
+    recentre = getattr(likelihood.design.model, "recentre", None)
+    return recentre(likelihood) if recentre else likelihood
+
+
+def as_observations(model: Model, data: Any, y: Any, event: Any, **options: Any) -> Observations:
+    """Read and check the data, as the arguments of `ob.fit` describe them."""
     options = {k: v for k, v in options.items() if v is not None}
     table = data if is_table(data) else None
     if table is None and y is not None:
         raise ModelError("y= picks the response from a table. These data are the response already.")
-    if table is None and not (options or model.covariates or is_censored(data)) and event is None:
-        if isinstance(data, str) or not _has_text(data):
-            return one_sample(Design.sample(model), data)
+    if data is None or isinstance(data, str | bytes | set):
+        raise DataError(f"The data must be a table or an array of numbers, not {data!r:.60}.")
     if table is not None and options.get("groups") is True:
-        table, y, options["groups"] = None, None, None
+        table = None
         data, options["groups"] = _stacked(columns_of(data))
     plan = design(table, **options)
     _check_covariates(model, plan)
     if table is None:
         y = data
     elif y is None and plan.formula is None:
-        y = _leftover(
-            model,
-            list(columns_of(table)),
-            [event, *options.values(), *plan.covariates.values(), *model.covariates],
-        )
-    return likelihood_of(model, plan, y, event)
+        ends = plan.censoring.__dict__.values() if plan.censoring else ()
+        roles = [event, *options.values(), *plan.covariates.values(), *model.covariates, *ends]
+        roles += plan.truncation if isinstance(plan.truncation, tuple | list) else []
+        y = _leftover(model, list(columns_of(table)), roles)
+    return Observations(model, plan, y, event)
 
 
 def _has_text(data: Any) -> bool:
     try:
-        return np.ndim(data) == 1 and np.asarray(data).dtype.kind in "OUT"
-    except ValueError:
+        cells = np.asarray(data)
+        return cells.ndim == 1 and cells.dtype.kind in "OUT"
+    except (TypeError, ValueError):
         return False
 
 

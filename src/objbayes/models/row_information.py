@@ -89,20 +89,24 @@ def _normal(form: Form, columns: Sequence[int]) -> Root | None:
     return Root(root)
 
 
+def _is_timed(ends: Sequence[Expr]) -> bool:
+    return any(end.value is None or np.isfinite(end.value) for end in ends)
+
+
 def row_root(
-    model: Model, columns: Sequence[int], ends: Sequence[bool], held: Mapping[int, float]
+    model: Model, columns: Sequence[int], ends: Sequence[Expr], held: Mapping[int, float]
 ) -> Root | None:
-    """Return the information about `columns`, as expressions of u, c and the finite `ENDS`.
+    """Return the information about `columns`, as expressions of u, c and `ends`.
 
     The coordinates `held` are fixed at their values. The result is None if it depends on too much.
     """
-    form = model.law.form
+    form, timed = model.law.form, _is_timed(ends)
     fixed: dict[Expr, Expr | float] = {form.u[j]: value for j, value in held.items()}
 
     def make() -> Root | None:
-        root = None if any(ends) else closed_root(model, columns)
+        root = None if timed else closed_root(model, columns)
         if root is None and not form.is_vector:
-            indexed = None if any(ends) or form.bounds else through_index(form)
+            indexed = None if timed or form.bounds else through_index(form)
             root = (
                 _indexed(model, columns, fixed, *indexed)
                 if indexed
@@ -117,24 +121,26 @@ def row_root(
 
 
 def _standard(
-    model: Model, columns: Sequence[int], ends: Sequence[bool], fixed: Mapping[Expr, Expr | float]
+    model: Model, columns: Sequence[int], ends: Sequence[Expr], fixed: Mapping[Expr, Expr | float]
 ) -> Root | None:
     """Tabulate the information of the family's standard member, and rescale it."""
     law, symmetry = model.law, model.law.symmetry
-    sides = zip(ENDS, ends, (-np.inf, np.inf) * 2, strict=True)
-    limits = [symmetry.standardise(end) if finite else constant(far) for end, finite, far in sides]
+    limits = [symmetry.standardise(end) if _is_timed([end]) else end for end in ends]
+    timed = _is_timed(ends)
 
     def quadrature(points: Array) -> tuple[Array, Array]:
-        if any(ends):
+        if timed:
             root, error = type_one_root(model, points[:-4], points[-4:])
         else:
             root, error = law.information_root(points[:-4])
         return root[:, :, list(columns)], error
 
     inputs = [substitute(x, fixed) for x in (*symmetry.standard, *law.form.c, *limits)]
+    if timed and sum(x.value is None for x in inputs) > 1:  # it would have sharp ridges
+        return None
     powers = sum((g.power for g in symmetry.generators), np.zeros(len(law.form.u)))
     steps = [exp(-float(powers[j]) * symmetry.log_scale[0]) for j in columns]
-    exact = None if any(ends) or symmetry.generators else closed_root(model, columns[:1])
+    exact = None if timed or symmetry.generators else closed_root(model, columns[:1])
     if (root := _tabulated(model, quadrature, inputs, len(columns), exact)) is None:
         return None
     rows = [(s, [x * step for x, step in zip(v, steps, strict=True)]) for s, v in root.rows]
@@ -202,8 +208,7 @@ def _tabulated(
             known[key] = np.where(good, r.transpose(1, 2, 0), np.nan)
         return known[key]
 
-    # Limits come in increasing order, so the trial points do too.
-    trial = np.linspace(0.3, 1.3, len(varying))[:, None] + 0.2 * scatter(len(varying) or 1, 6)
+    trial = 0.3 + scatter(len(varying) or 1, 6) * [0.2, 0.5, 1, 1, 3, 8]
     values = factor(trial[: len(varying)])
     if np.isnan(values).all():
         return None
@@ -215,7 +220,7 @@ def _tabulated(
         seen = values[i, j][np.isfinite(values[i, j])]
         if j < i or (j > i and np.abs(seen).max() < 1e-7):
             return constant(0)
-        if np.ptp(seen) < 1e-8:
+        if not x or (len(seen) > 3 and np.ptp(seen) < 1e-8):
             return constant(seen[0])
         if j == 0 and first is not None and len(first.rows) == 1:
             return log(first.rows[0][0]) + 0.5 * log(square(first.rows[0][1][0]))

@@ -74,6 +74,8 @@ def type_one(likelihood: Likelihood, limits: Array | None = None) -> Likelihood:
 
 def _common_limit(values: Array, censored: Array, pattern: Array) -> Array:
     """Return the right limit of each row: the one that all share, or that of its covariates."""
+    if censored.all():
+        return values
     if values[censored].min() >= values.max():
         return np.full(len(values), values.max())
     limit = np.full(pattern.max() + 1, np.inf)

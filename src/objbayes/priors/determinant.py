@@ -15,6 +15,7 @@ from objbayes.numerics.symbolic.functions import log, sqrt
 from objbayes.numerics.tables import direct
 
 _BLOCK = 40_000  # rows times points at once
+_MOST_TABLES = 30
 _MOST_NUMBERS = 3_000_000  # in any one array
 
 
@@ -102,9 +103,15 @@ def log_root_determinant(
     )
     columns = np.flatnonzero(design.loadings[:, :, block].any((0, 2))).tolist()
     own = {design.shared.index(i): value for i, value in held.items()}
-    index, parts, error = distinct_rows(np.isfinite(ends.T))[1], [], 0.0
+    # A limit is a variable of one table if it can be standardised, and otherwise needs its own.
+    placed = np.isfinite(ends) & bool(design.model.law.symmetry.generators)
+    index, parts, error = distinct_rows(np.where(placed, 0.0, ends).T)[1], [], 0.0
+    if index.max() >= _MOST_TABLES:
+        return None
     for part in (np.flatnonzero(index == i) for i in range(index.max() + 1)):
-        root = row_root(design.model, columns, np.isfinite(ends[:, part[0]]).tolist(), own)
+        sides = zip(ENDS, placed[:, part[0]], ends[:, part[0]], strict=True)
+        limits = [name if yes else constant(end) for name, yes, end in sides]
+        root = row_root(design.model, columns, limits, own)
         if root is None:
             return None
         if design.identical and rows == 1 and len(root.rows) == len(block) and _triangular(root):
@@ -136,4 +143,6 @@ def log_root_determinant(
 
 
 def _triangular(root: Root) -> bool:
-    return all(v[i].positive and all(x.value == 0 for x in v[:i]) for i, (_, v) in enumerate(root.rows))
+    return all(
+        v[i].positive and all(x.value == 0 for x in v[:i]) for i, (_, v) in enumerate(root.rows)
+    )
