@@ -130,7 +130,7 @@ def test_independence_jeffreys():
 
 
 def test_independence_jeffreys_says_when_the_information_does_not_separate():
-    prior = ob.prior("beta", "independence_jeffreys")
+    prior = ob.prior("beta", "independence_jeffreys", blocks=["a", "b"])
     parts = special.polygamma(1, [A, B]) - special.polygamma(1, A + B)
     assert np.ptp(prior.logpdf(a=A, b=B) - 0.5 * np.log(parts).sum(0)) < 1e-5
     assert "does not separate" in prior.notes[0]

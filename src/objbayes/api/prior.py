@@ -86,6 +86,14 @@ class Prior(PriorOutput):
         return text.replace(r"\operatorname{polygamma}{\left(1,", r"\psi_1{\left(")
 
     @property
+    def limit(self) -> str | None:
+        """How a reference prior depends on its compact sets; None if it needs none.
+
+        "factorises", "proper" and "unique" mean that it does not; "depends" means that it does.
+        """
+        return self.density.limit
+
+    @property
     def proper(self) -> bool | None:
         """Whether the prior has finite mass; None if there are too many parameters to tell."""
         from objbayes.priors.mass import prior_mass
@@ -100,6 +108,7 @@ class Prior(PriorOutput):
             "rule": self.rule,
             "formula": None if self.formula is None else str(self.formula),
             "latex": self.latex,
+            "limit": self.limit,
             "error": self.density.error,
             "notes": list(self.notes),
         }

@@ -11,7 +11,7 @@ from objbayes.numerics.arrays import Array
 from objbayes.numerics.separable import NO_INTERACTION, additive, interaction, section
 from objbayes.numerics.symbolic import Expr, constant
 from objbayes.priors.density import Density
-from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
+from objbayes.priors.information import TABLE_ERROR, anchor, cost_per_point, log_pivots
 from objbayes.priors.nonregular import require_regular
 
 
@@ -29,7 +29,7 @@ def independence_jeffreys_prior(
     for block in _partition(design, blocks or ()):
         part, tied = _conditional(design, point, block)
         log += part
-        if tied:
+        if tied and blocks:
             notes.append(
                 f"The information about {', '.join(names[i] for i in block)} does not separate "
                 f"from {', '.join(names[i] for i in tied)}, so it is used whole."
@@ -48,8 +48,8 @@ def _conditional(design: Design, point: Array, block: list[int]) -> tuple[Expr, 
     if others and interaction(log_root, point, block, others) > NO_INTERACTION:
         tied = [i for i in others if interaction(log_root, point, block, [i]) > NO_INTERACTION]
     used = [*block, *tied]
-    u = [design.space.u[i] for i in used]
-    return additive(section(log_root, point, used), point[used], u), tied
+    u, cheap = [design.space.u[i] for i in used], cost_per_point(design) == 1
+    return additive(section(log_root, point, used), point[used], u, cheap), tied
 
 
 def coordinates_named(space: Space, names: str | Sequence[str]) -> list[int]:

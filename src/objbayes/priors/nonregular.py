@@ -12,7 +12,6 @@ Directions that move no end are estimated as in a regular model in which the end
 import numpy as np
 
 from objbayes.errors import NoPriorError
-from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.edges import Edges
 from objbayes.models.form import Form
@@ -20,15 +19,15 @@ from objbayes.models.groups import affine_group
 from objbayes.models.kinks import interior_jumps
 from objbayes.models.law import Law
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
-from objbayes.numerics.separable import NO_INTERACTION, Costly, interaction, term
-from objbayes.numerics.symbolic import Expr, constant, derivative
+from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter
+from objbayes.numerics.separable import term
+from objbayes.numerics.symbolic import constant, derivative
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import less, less_equal, sign
 from objbayes.priors.density import Density
 from objbayes.priors.jumps import between_ends, log_prior_of_jumps
 
-_ERROR, _JUMP_ERROR = 1e-6, 1e-5
+_JUMP_ERROR = 1e-5
 _FAR = 12.0  # in u
 
 
@@ -96,19 +95,6 @@ def special_prior(design: Design, quantity: Quantity) -> Density | None:
     return None
 
 
-def nonregular_prior(design: Design, quantity: Quantity) -> Density:
-    """Return the reference prior for `quantity` in a model that is not regular."""
-    if (found := special_prior(design, quantity)) is not None:
-        return found
-    for chart in design.charts(quantity):
-        if chart.complete and (log := _factorised(design, chart)) is not None:
-            return Density("reference", chart.density_in_u(log), chart, log, _ERROR)
-    raise NoPriorError(
-        f"The reference prior for {quantity.name} in the non-regular {design.model!r} does not "
-        "factorise. Use prior='auto', or a prior of your own."
-    )
-
-
 def _has_fixed_limits(design: Design) -> bool:
     scheme = design.scheme
     return bool(scheme and (np.isfinite(scheme.limits).any() or np.isfinite(scheme.window).any()))
@@ -166,26 +152,6 @@ def _unknown(design: Design, cause: str) -> NoPriorError:
         f"The reference prior of the non-regular {design.model!r} is not known: {cause}. Use "
         "prior='auto', or give a prior of your own."
     )
-
-
-def _factorised(design: Design, chart: Chart) -> Expr | None:
-    d = len(chart.w)
-    point = 0.2 + 0.1 * scatter(d, 1)[:, 0]
-
-    def pivot(j: int) -> Costly:
-        def function(w: Array) -> Array:
-            u = stack(chart.to_u(*w), w[0].shape)
-            return np.asarray(log_rates(design, u, chart.jacobian(u))[j])
-
-        return function
-
-    if d > 1 and any(
-        interaction(pivot(j), point, [j], [i for i in range(d) if i != j]) > NO_INTERACTION
-        for j in range(d)
-    ):
-        return None
-    log = sum((term(pivot(j), point, [j], chart.w) for j in range(d)), constant(0))
-    return None if log.value is not None and np.isnan(log.value) else log
 
 
 @quietly
