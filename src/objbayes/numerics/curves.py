@@ -253,6 +253,7 @@ class Curves:
                 t = np.where(outside, self.t[self.ends[side]] + (2 * side - 1) * past, t)
         return np.asarray(self.centre + self.scale * stretch(t))
 
+    @quietly
     def rule(self, count: int = 7, floor: float = 1e-24) -> tuple[Array, Array]:
         """Return nodes x and log weights for dx, of shape (Q, lines).
 

@@ -63,7 +63,7 @@ class Table:
     def _evaluate(self, orders: tuple[int, ...], args: Any) -> Array:
         points = stack(args)
         a = points.reshape(self._dimension, -1)
-        inside = (np.abs(a) < _HALF_RANGE).all(0)
+        inside = (np.abs(a) < _HALF_RANGE - 1e-9).all(0)
         a = np.where(inside, a, 0.0)
         cell = ((a + _HALF_RANGE) * self._cells).astype(int)
         with self._lock:

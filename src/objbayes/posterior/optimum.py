@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objbayes.errors import AccuracyError
+from objbayes.errors import AccuracyError, ModelError
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, quietly
@@ -17,6 +17,11 @@ from objbayes.priors.density import Density
 def _objective(likelihood: Likelihood, prior: Density | None) -> Target:
     """Return the log likelihood plus the log prior in the declared parameters."""
     design = likelihood.design
+    if design.model.law.form.atoms:
+        raise ModelError(
+            f"The likelihood of {design.model!r} is positive only at a few separate points, so it "
+            "has no smooth maximum. Ask for the parameter's posterior."
+        )
     log = constant(0) if prior is None else prior.log - design.space.log_jacobian
     weight = design.memo.get(("objective", log), lambda: Density("objective", log))
     return Target(likelihood, weight, design.plain_chart)

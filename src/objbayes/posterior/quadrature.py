@@ -16,6 +16,7 @@ from objbayes.numerics.peaks import Peak
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.modes import climb_from, first_modes
 from objbayes.posterior.propriety import limit_of, probe_collapse, probe_corners, probe_rays
+from objbayes.posterior.runaway import probe_runaway
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
@@ -147,6 +148,7 @@ def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
         **probe_corners(target, members, peak),
         **probe.divergences,
         **probe_collapse(target),
+        **probe_runaway(target.likelihood, target.prior, peak.value),
     }
     failures: dict[int, ObjbayesError] = {
         m: improper(target.prior, d) for m, d in directions.items()
