@@ -154,11 +154,12 @@ def page(results):
     lighter = "; ".join(f"{c.name}, {c.effort:g}" for c in CASES if c.effort != 1)
     text = [
         "# Coverage atlas",
-        f"How often the true value falls below / above a 95% interval, in per cent, for {len(CASES)} "
-        "pairs of a model and a quantity. Each figure should be 2.5. `python -m benchmarks.atlas` "
-        "measures them all and writes this page. [Coverage](coverage.md) describes the methods.",
+        "How often the true value falls below / above a 95% interval, in per cent, for "
+        f"{len(CASES)} cases of a model and a quantity. Each figure should be 2.5.",
+        "`python -m benchmarks.atlas` measures them all and writes this page. "
+        "[Coverage](coverage.md) describes the methods.",
         "## Summary",
-        f"The mean distance of a tail from 2.5%, in points, over the {len(continuous)} continuous cases:",
+        f"Points between a tail and 2.5%, on average over the {len(continuous)} continuous cases:",
         table(["n", *METHODS], errors),
         "These include Monte Carlo error, which alone gives about 0.15 for `auto` and 0.25 for "
         "`calibrated` at n = 10, and twice that at the other sizes.",
@@ -168,10 +169,10 @@ def page(results):
         "## Reading the tables",
         "- A figure in brackets is the share of replicates for which the method gave no interval. "
         "The tails are shares of the rest.\n"
-        "- Kind is `exact` where the default prior is known to match exactly. On `discrete` data no "
-        "method can have tails of exactly 2.5%.\n"
-        "- se is the larger Monte Carlo error of the two calibrated tails, and Length is the median "
-        "length of the calibrated interval over that of the default.\n"
+        "- Kind is `exact` where the default prior is known to match exactly. On `discrete` data "
+        "no method can have tails of exactly 2.5%.\n"
+        "- se is the larger Monte Carlo error of the two calibrated tails, and Length is the "
+        "median length of the calibrated interval over that of the default.\n"
         f"- At n = 10 there are {counts[0]:,} replicates for `auto`, `wald` and `profile`, "
         f"{counts[1]:,} for `calibrated` and {counts[2]:,} for `bootstrap`. Other sizes have a "
         "quarter as many, and discrete data are enumerated where they can be. The costly cases "

@@ -123,7 +123,8 @@ class _Source:
                 f"{samples.quantity.name} is {truth} at {subject.design.space.describe(self.u)}, "
                 "so no interval can cover it. Choose other true values, or another quantity."
             )
-        return Trial(samples, truth, weights, self.grouping and self.grouping(likelihood))
+        groups = None if self.grouping is None else self.grouping(likelihood)
+        return Trial(samples, truth, weights, groups)
 
 
 def coverage(

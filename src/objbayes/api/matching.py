@@ -211,10 +211,11 @@ def _check(
         value, error = terms[name][0, :count], errors[name][0, :count]
         wrong = ~(error < _WORST_ERROR * np.abs(value).clip(1))
         if wrong.any() and (name == "t1" or design.scheme is None):
+            where = design.space.describe(asked[:, wrong.argmax()])
             raise AccuracyError(
-                f"{name.upper()} cannot be computed at {design.space.describe(asked[:, wrong.argmax()])}"
-                f": the model is not regular there, the prior is not positive and smooth, or "
-                f"{quantity.name} is stationary. Choose another point, or use ob.coverage."
+                f"{name.upper()} cannot be computed at {where}: the model is not regular there, "
+                f"the prior is not positive and smooth, or {quantity.name} is stationary. Choose "
+                "another point, or use ob.coverage."
             )
 
     def vanishes(name: str) -> bool | None:
@@ -228,7 +229,7 @@ def _check(
         quantity.name,
         Prior(design, density),
         {name: x if x.ndim else float(x) for name, x in design.space.constrain(u).items()},
-        *(_shaped(terms[name][0, :count], u.shape[1:]) for name in (*_TERMS, "prediction")),
+        **{name: _shaped(values[0, :count], u.shape[1:]) for name, values in terms.items()},
         error=float(np.nanmax([error[0, :count] for error in errors.values()])),
         criteria={
             name: None if None in v and False not in v else all(v) for name, v in verdicts.items()

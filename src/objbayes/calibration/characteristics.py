@@ -14,7 +14,7 @@ from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.separable import additive
-from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variables
+from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variables
 from objbayes.numerics.symbolic.functions import maximum, minimum, seamless
 from objbayes.numerics.tables import MOST_VARIABLES, tabulated
 from objbayes.priors.density import Density
@@ -75,7 +75,7 @@ def _column(design: Design, chart: Chart, w: Array) -> Array:
 
 
 def _within(x: list[Expr], reach: float) -> list[Expr]:
-    return [minimum(maximum(item, -reach), reach) for item in x]
+    return [minimum(maximum(item, -reach), constant(reach)) for item in x]
 
 
 def _correction(

@@ -47,7 +47,7 @@ class Checkpoint:
         if stored["version"] != VERSION:
             raise DataError(
                 f"The checkpoint {self.path} has format version {stored['version']}, and this "
-                f"objbayes reads version {VERSION}. Use the objbayes that wrote it, or another path."
+                f"objbayes reads version {VERSION}. Use the release that wrote it, or a new path."
             )
         changed = [key for key, value in self._study.items() if stored["study"][key] != value]
         if not changed and not (

@@ -12,6 +12,7 @@ from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.marginal import marginals
+from objbayes.posterior.sampled import sample_marginals
 from objbayes.priors.density import Density
 
 TOLERANCE = 1e-4  # of the cdf: far below the Monte Carlo error of any study
@@ -66,12 +67,15 @@ def posteriors(
     """Try each prior on the data sets that the earlier ones left without a posterior."""
     left, count = likelihood.members, len(likelihood.members)
     parts, failures, refusals = [], dict[int, ObjbayesError](), []
+    # Quadrature along the curved edge of a support costs 25 times as much as lattice points do.
+    edged = likelihood.design.model.law.form.moving and len(likelihood.design.space) > 2
+    route = sample_marginals if edged and count > 1 else marginals
     for prior in priors:
         if isinstance(prior, NoPriorError):
             refusals.append(prior)
             continue
         batch = likelihood if len(left) == count else likelihood.subset(left)
-        result = marginals(batch, prior, quantity, TOLERANCE)
+        result = route(batch, prior, quantity, TOLERANCE)
         if result.distribution is not None:
             parts.append(Part(left[result.solved], result.distribution, prior))
         failures = {int(left[i]): failures.get(left[i], e) for i, e in result.failures.items()}

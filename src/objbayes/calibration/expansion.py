@@ -70,7 +70,7 @@ class Expansion:
         return np.asarray(np.einsum("pjj->p", self._gradient(vector, 0)) + _dot(slope, vector[0]))
 
     def _in_u(self, vector: Array) -> Array:
-        return np.einsum("pjr,pr->jp", self._jacobian[0], vector[0])  # type: ignore[no-any-return]
+        return _times(self._jacobian[0], vector[0]).T
 
     @cached_property
     def _third(self) -> Array:
@@ -78,7 +78,7 @@ class Expansion:
         skew = moments.skewness(self._design, self._u.reshape(-1, d).T).reshape(*j.shape, d)
         skew = np.einsum("opabc,opaj,opbr,opcs->opjrs", skew, j, j, j, optimize=True)
         slopes = self._gradient(self._info)
-        return np.asarray(skew - slopes - slopes.swapaxes(-1, -2) - slopes.swapaxes(-1, -3)) / 2
+        return np.asarray((skew - slopes - slopes.swapaxes(-1, -2) - slopes.swapaxes(-1, -3)) / 2)
 
     @cached_property
     def _twice(self) -> Array:
@@ -110,12 +110,12 @@ class Expansion:
     @property
     def t2(self) -> Array:
         """T2, the second-order term in the coverage of a posterior quantile."""
-        return self.e3 / 6 + self._rest / 2
+        return np.asarray(self.e3 / 6 + self._rest / 2)
 
     @property
     def hpd(self) -> Array:
         """H, the term for highest-density intervals."""
-        return np.asarray(self.e3 + self._rest) / 2
+        return np.asarray((self.e3 + self._rest) / 2)
 
     @property
     def likelihood_ratio(self) -> Array:
@@ -176,7 +176,7 @@ def _place(
         return parts[0], np.moveaxis(parts[1:], 0, -1)
 
     inverse = moments.inverse(moments.information(design, u))
-    known = np.isfinite(inverse).all((1, 2))[:, None, None]
+    known = np.isfinite(inverse).all((1, 2), keepdims=True)
     root = np.linalg.cholesky(np.where(known, inverse, np.eye(d)))
     value, gradient = evaluate(u.T)
     direction = _times(root.mT, gradient)

@@ -21,8 +21,8 @@ EVERY = ""  # the group of all replicates
 class Trial:
     """A chunk of replicates: `data` in whatever form the methods take, and the true value(s).
 
-    `weights` are the probabilities of enumerated replicates, and `groups` label each replicate, in JSON,
-    for conditional coverage.
+    `weights` are the probabilities of enumerated replicates. `groups` label each replicate, in
+    JSON, for conditional coverage.
     """
 
     data: Any

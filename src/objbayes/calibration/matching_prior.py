@@ -39,8 +39,9 @@ def matching_prior(
 
     That is the reference prior itself if it matches, and otherwise that prior times a function of
     one variable, which keeps its behaviour under changes of units and origin. Failing that, it is
-    the solution that equals the reference prior where the quantity is as at the parameter values `at`. With `second_order`,
-    the freedom that remains is then used to make T2 vanish, where it can be.
+    the solution that equals the reference prior where the quantity is as at the parameter
+    values `at`. With `second_order`, the freedom that remains is then used to make T2 vanish, where
+    it can be.
     """
     d = len(design.space)
     if d > MOST_PARAMETERS:

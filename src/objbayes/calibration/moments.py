@@ -66,8 +66,8 @@ def skewness(design: Design, u: Array) -> Array:
         third = np.empty((block.shape[1], k, k, k))
         for a, b, c in combinations_with_replacement(range(k), 3):
             value = (weight * score[a] * score[b] * score[c]).sum(0)
-            for order in permutations((a, b, c)):
-                third[:, *order] = value
+            for i, j, m in permutations((a, b, c)):
+                third[:, i, j, m] = value
         blocks.append(third)
     third = np.concatenate(blocks)[index].reshape(*given.shape[1:], k, k, k)
     loadings = factors.reshape(*given.shape[1:], k, 1) * design.loadings[:, None]

@@ -104,7 +104,8 @@ def _design(
     default=["auto"],
     show_default=True,
     metavar="NAME",
-    help="A prior's rule, calibrated, wald, profile, rstar or bootstrap; or FILE.py:NAME for a prior or an interval function. Repeat it, or use commas.",
+    help="A prior's rule, calibrated, wald, profile, rstar or bootstrap; or FILE.py:NAME for a "
+    "prior or an interval function. Repeat it, or use commas.",
 )
 @options.level_option
 @click.option(
