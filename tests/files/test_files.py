@@ -53,6 +53,9 @@ SAME = {
     "padded title": "Sea levels, 1923 to 1926;\n;\n" + COMMAS,
     "title with a comma": "Sea levels, Port Pirie\n\n" + CLEAN,
     "export details": "sep=;\n# exported today\n" + SEMICOLONS,
+    "details with numbers": "Station,Port Pirie,SA\nRows,4\n" + CLEAN,
+    "details in pairs": "Rows,4\n\n" + CLEAN,
+    "xlsx with notes": workbook(notes=[["Read me"]], levels=[["# exported today"], *ROWS]),
     "units": CLEAN.replace("level\n", "level\n,(m)\n"),
     "blank rows": CLEAN.replace("\n", "\n\n") + ",\n  \n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -92,6 +95,7 @@ REFUSED = {
     "y\n1\n1_000\n": "line 3 .* '1_000'",
     'x,y\n1,"2\n3,4\n': "quotes",
     "y\n": "no data",
+    "site,2019,2020\na,1,2\nb,3,4\n": "2019, which may be a column's name",
     "": "is empty",
     CLEAN.encode("utf-16"): "UTF-16",
     b"PK\3\4 damaged": "not a readable xlsx",
@@ -106,6 +110,14 @@ def test_doubtful_files_are_refused_with_the_cause(read, content, message):
         read(content).numbers("y", "--y")
 
 
+def test_commas_in_labels_do_not_pass_for_separators(read):
+    assert read("Smith, J;1,5\nLee, K;2,5\n").numbers(None, "--y") == [1.5, 2.5]
+
+
+def test_a_data_frames_index_is_not_data(read):
+    assert read('"","y"\n"1",2.5\n"2",3.5\n').numbers(None, "--y") == [2.5, 3.5]
+
+
 def test_what_is_left_out_is_said(read, capsys):
     assert read("Lifetimes\nhours\n1\n\n2\n").lines == [3, 5]
     said = capsys.readouterr().err
@@ -115,13 +127,14 @@ def test_what_is_left_out_is_said(read, capsys):
 
 def test_a_sheet_is_picked_by_name(tmp_path):
     path = tmp_path / "book.xlsx"
-    path.write_bytes(workbook(notes=[["Read me"]], data=ROWS))
+    path.write_bytes(workbook(other=[["x"], [1]], data=ROWS))
     assert read_sheet(f"{path}:data").numbers("sea level", "--y") == LEVELS
 
 
 def test_a_spoilt_covariate_does_not_become_labels(read):
     sheet = read("dose,arm,site\n1,a,x\n2,b,X\nlost,a,y\n")
     assert sheet.values("arm", "--formula") == ["a", "b", "a"]
+    assert sheet.mentioned("y ~ C(ARM) + site(x)", "--formula") == {"ARM": ["a", "b", "a"]}
     with pytest.raises(DataError, match="'lost'"):
         sheet.values("dose", "--formula")
     with pytest.raises(DataError, match="Spell them alike"):

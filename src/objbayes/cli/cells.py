@@ -18,7 +18,9 @@ _PLAIN = {
 }
 # What people put in a column of numbers in place of one.
 _STAND_IN = re.compile(
-    r"[-.?]*|n\.?/?[ad]\.?|nan|null|none|missing|[+-]?inf(inity)?|#.+|[<>≤≥~]=? ?[-+.,\d]+", re.I
+    r"[-.?]*|n\.?/?[ad]\.?|nan|null|none|missing|[+-]?inf(inity)?|[<>≤≥~]=? ?[-+.,\d]+"
+    r"|#[a-z/0]+[!?]|#n/a|##+",
+    re.I,
 )
 
 

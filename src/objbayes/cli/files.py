@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import click
 
@@ -104,6 +104,12 @@ class Sheet:
             numeric = len(set(column)) > max(len(column) / 2, 2)  # amounts, written with units
         return self.numbers(name, option) if numeric else self.labels(name, option)
 
+    def mentioned(self, formula: str, option: str) -> dict[str, list[float] | list[str]]:
+        """Return the `values` of each column that a formula names, as the formula spells it."""
+        words = re.findall(r"`([^`]+)`|([^\W\d][\w.]*)(?![\w.]*\s*\()", formula)
+        names = dict.fromkeys(quoted or bare for quoted, bare in words)
+        return {name: self.values(name, option) for name in names if self.matches(name)}
+
 
 def read_sheet(source: str) -> Sheet:
     """Read CSV, TSV or xlsx from a path, from "-" (standard input), or from "example:NAME"."""
@@ -133,11 +139,12 @@ def _split(grid: Grid) -> tuple[list[str], dict[int, list[str]]]:
         top = [next(iter(rows))]
     else:
         body = numeric[len(numeric) // 2 :][:20]
-        top = list(takewhile(lambda line: _above_data(rows[line], body), rows))
+        top = _top(rows, body)
     if not top:
+        _check_years(source, rows)
         return [], rows
     # The names are on the lowest of the fullest rows. Above are titles, and below are units.
-    names = max(top, key=lambda line: (_filled(rows[line]), line))
+    names = max(top, key=lambda line: (min(_filled(rows[line]), width), line))
     while (
         names - 1 in top
         and _filled(rows[names - 1]) == _filled(rows[names])
@@ -154,11 +161,40 @@ def _split(grid: Grid) -> tuple[list[str], dict[int, list[str]]]:
     return rows[names], data
 
 
+def _top(rows: dict[int, list[str]], body: list[list[str]]) -> list[int]:
+    """List the lines above the data, given some rows from its `body`."""
+    top = list(takewhile(lambda line: _above_data(rows[line], body), rows))
+    full = min(map(_filled, body))
+    if not any(full <= _filled(rows[line]) <= len(body[0]) for line in top):
+        # Details such as "Year, 2024" may come first, if they do not look like rows of data.
+        shape = [cells.is_observation(cell) for cell in body[0]]
+        unlike = takewhile(
+            lambda line: list(map(cells.is_observation, rows[line])) != shape, islice(rows, 30)
+        )
+        details = list(unlike)
+        if details and _filled(last := rows[details[-1]]) >= full and _above_data(last, body):
+            return max(details, top, key=len)
+    return top
+
+
 def _above_data(row: list[str], body: list[list[str]]) -> bool:
     """Say whether a leading row is a heading. One with a number is, only if it is outvoted."""
     if not any(map(cells.is_observation, row)):
         return True
     return len(row) > 1 and heads(row, body)
+
+
+def _check_years(source: str, rows: dict[int, list[str]]) -> None:
+    """Refuse a first row of years above other numbers: it may be a header."""
+    (line, first), *rest = rows.items()
+    numeric = [i for i, cell in enumerate(first) if cells.is_number(cell)]
+    below = (cell for _, row in rest for i, cell in enumerate(row) if i in numeric)
+    years = numeric and all(re.fullmatch(r"(19|20)\d\d", first[i]) for i in numeric)
+    if years and len(rest) > 1 and not any(re.match(r"\d{3}", cell) for cell in below):
+        raise DataError(
+            f"Line {line} of {source} holds {first[numeric[0]]}, which may be a column's name or "
+            f"an observation. Write it as y{first[numeric[0]]}, or put names on a line above."
+        )
 
 
 def _filled(row: list[str]) -> int:
@@ -190,6 +226,11 @@ def _check_rows(source: str, header: list[str], body: dict[int, list[str]]) -> N
                 )
 
 
+def _is_index(column: list[str]) -> bool:
+    """Say whether a column numbers the rows, as pandas and R do under an empty name."""
+    return any(all(x == str(i) for i, x in enumerate(column, start)) for start in (0, 1))
+
+
 def _sheet(grid: Grid, header: list[str], body: dict[int, list[str]]) -> Sheet:
     lines, texts, doubts = list(body), dict[str, list[str]](), dict[str, str]()
     for i in range(len(header or body[lines[0]])):
@@ -197,7 +238,7 @@ def _sheet(grid: Grid, header: list[str], body: dict[int, list[str]]) -> Sheet:
         name = " ".join(header[i].split()) if header else ""
         if name in texts:
             doubts[name] = f"{grid.source} has two columns called {name!r}. Rename one of them."
-        elif name or any(column):
+        elif name or (any(column) and not (header and i == 0 and _is_index(column))):
             texts[name or f"column{len(texts) + 1}"] = column
     proved = {name: cells.decimal_marks(column) for name, column in texts.items()}
     in_file = set[str]().union(*proved.values())

@@ -70,7 +70,10 @@ def _text_grid(source: str, content: bytes) -> Grid:
     text = _REMARK.sub("", text)
     lines = [line for line in text.split("\n") if line]
     sample = "\n".join(lines[:60])[:20_000].replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|") if lines else None
+    # Where every line has a semicolon or a tab outside quotes, commas are decimals or punctuation.
+    unquoted = re.sub('"[^"]*"', "", sample).splitlines()
+    marks = ";\t" if all(";" in line or "\t" in line for line in unquoted) else ",;\t|"
+    dialect = clevercsv.Detector().detect(sample, delimiters=marks) if lines else None
     if dialect is None and re.search(r"[,;\t|]", sample):
         raise DataError(
             f"What separates the cells of {source} is unclear. Use one of comma, semicolon and "
@@ -124,6 +127,12 @@ def _workbook_rows(source: str, content: bytes, sheet: str | None) -> dict[int, 
         raise DataError(
             f"{source} is not a readable xlsx workbook ({error}). Save it again as xlsx or CSV."
         ) from None
+    # A sheet of notes has no numbers.
+    found = {
+        name: rows
+        for name, rows in found.items()
+        if any(is_number(cell) for row in rows.values() for cell in row)
+    } or found
     if len(found) > 1:
         raise DataError(
             f"{source} has data on the sheets {', '.join(found)}. Pick one, as in "
