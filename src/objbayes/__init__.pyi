@@ -7,6 +7,7 @@ from .api.hierarchical import Hierarchy as Hierarchy
 from .api.hierarchical import hierarchical as hierarchical
 from .api.information import expected_information as expected_information
 from .api.information import most_informative_prior as most_informative_prior
+from .api.many import Fits as Fits
 from .api.marginal import Interval as Interval
 from .api.marginal import Marginal as Marginal
 from .api.matching import Matching as Matching
