@@ -83,9 +83,8 @@ def case(seed):
     if name == "von_mises":
         ranges["mu"] = (-2 * np.pi, 2 * np.pi)
     else:
-        ranges[
-            f"cdf({source.ppf(0.3) - (name in ('bernoulli', 'binomial') and source.cdf(source.ppf(0.3)) == 1):.17g})"
-        ] = (0, 1)
+        x = source.ppf(0.3)
+        ranges[f"cdf({x - (x == source.support()[1]):.17g})"] = (0, 1)
         if not discrete:
             ranges["quantile(0.9)"] = (domain.low, domain.high)
         if discrete or name in ("gamma", "weibull", "lognormal", "beta"):

@@ -12,60 +12,12 @@ from objbayes.models.design import Design
 from objbayes.numerics.symbolic import Program
 
 DESIGN = Design.sample(ob.family("normal"))
-TOKENS = [
-    *[
-        "mu",
-        "sigma",
-        "mean",
-        "sd",
-        "pi",
-        "x",
-        "0",
-        "1",
-        "2.5",
-        "1e308",
-        "1e999",
-        "1j",
-        "0x10",
-        "True",
-        "None",
-        "'a'",
-        "+",
-        "-",
-        "*",
-        "/",
-        "**",
-        "^",
-        "//",
-        "%",
-        "(",
-        ")",
-        "[",
-        "]",
-    ],
-    *[
-        "quantile(",
-        "cdf(",
-        "log(",
-        "exp(",
-        "sqrt(",
-        "return_level(",
-        ",",
-        ".",
-        ":",
-        "=",
-        "@",
-        "lambda",
-        "if",
-        "else",
-        "\\",
-        "\x00",
-        "é",
-        "#",
-    ],
-    "9" * 400,
-]
-NAMES = {"mu": 0.7, "sigma": 1.9, "pi": math.pi, "log": math.log, "exp": math.exp, "abs": abs}
+WORDS = (
+    "mu sigma mean sd pi x 0 1 2.5 1e308 1e999 1j 0x10 True None 'a' + - * / ** ^ // % ( ) [ ] "
+    "quantile( cdf( log( exp( sqrt( return_level( , . : = @ lambda if else \\ \0 é #"
+)
+TOKENS = [*WORDS.split(), "9" * 400]
+NAMES = {"mu": 0.7, "sigma": 1.9, **vars(math), "abs": math.fabs}
 
 
 def test_token_soup_raises_only_model_errors():
