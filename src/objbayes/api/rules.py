@@ -57,7 +57,8 @@ def check_rule(rule: str) -> None:
 
 def _regression(design: Design) -> Any:
     """Return the module of priors for regression and stated censoring, if the design needs it."""
-    return resolve_name("objbayes.priors.regression") if design.layout or design.scheme else None
+    wanted = (design.layout or design.scheme) and design.model.normalised
+    return resolve_name("objbayes.priors.regression") if wanted else None
 
 
 def derive(

@@ -117,19 +117,16 @@ def interpolant(values: Array, x: Array) -> Operation | None:
         along = make_interp_spline(x, values, degree, axis=axis)
         values = np.moveaxis(along.c, 0, axis)
     spline = NdBSpline((along.t,) * d, values, degree)
-    low, high = x[1], x[-2]
 
     def evaluate(orders: tuple[int, ...], args: Any) -> Array:
         at = stack(args)
         flat = at.reshape(d, -1)
-        inside = np.clip(flat, low, high)
-        value, past = spline(np.nan_to_num(inside.T), nu=orders), flat - inside
-        for axis in range(d):
-            if (out := np.flatnonzero(past[axis])).size and not orders[axis]:
-                steeper = tuple(n + (i == axis) for i, n in enumerate(orders))
-                slope = spline(np.nan_to_num(inside.T[out]), nu=steeper)
-                value[out] += snapped(slope, 2e-4) * past[axis, out]
-            elif out.size and sum(orders) > 1:
+        base = _base(np.nan_to_num(flat), -x[1])
+        value, past = spline(base.T, nu=orders), flat - base
+        for axis, step in enumerate(np.eye(d, dtype=int)):
+            if (out := np.flatnonzero(past[axis])).size and not any(orders):
+                value[out] += snapped(spline(base.T[out], nu=step), 2e-4) * past[axis, out]
+            elif out.size and d == 1 and orders[0] > 1:
                 value[out] = 0.0
         return np.asarray(value.reshape(at.shape[1:]))
 
@@ -142,3 +139,16 @@ def interpolant(values: Array, x: Array) -> Operation | None:
         return Operation("spline", lambda *args: evaluate(orders, args), [*map(slope, range(d))])
 
     return operation((0,) * d)
+
+
+def _base(x: Array, reach: float) -> Array:
+    """Return the points of the lattice whose tangent planes serve for the points x (d, N).
+
+    In a plane, bends run out along the axes and the diagonals. A point near one of those is
+    matched with one that is as near to it; any other, with one that is clear of both.
+    """
+    size = np.abs(x)
+    if len(x) != 2 or size.max(initial=0) <= reach:
+        return np.clip(x, -reach, reach)
+    along_diagonal = reach - (size.max(0) - size)
+    return np.copysign(np.minimum(size, np.maximum(along_diagonal, reach / 2)), x)

@@ -175,9 +175,10 @@ def _differ(limit: Limit, other: Limit | Exception) -> bool:
 
 
 def _continuable(values: Array) -> bool:
-    """Say whether a term is known over a wide range and, along one line, ends nearly straight."""
+    """Say whether a term is known widely and, along one line, is smooth with straight ends."""
     x = grids.nodes(2 if len(values) == len(grids.nodes(2)) else 3)
     line = values[(len(x) // 2,) * (values.ndim - 1)]
     ends = grids.tails(line, x, grids.known_run(np.isfinite(line)))
     straight = all(tail.x[0] > 3 and abs(np.diff(tail.slopes)[0]) < 0.1 for tail in ends)
-    return straight and grids.interpolant(values, x) is not None
+    roughness = np.nanmax(np.abs(np.diff(line, 6)), initial=0) / (x[1] - x[0]) ** 2
+    return straight and roughness < 6 and grids.interpolant(values, x) is not None

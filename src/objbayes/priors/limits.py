@@ -111,7 +111,7 @@ def _integrate(
     if any(end.rate == np.inf for end in infinite):  # ends that recede first are all that count
         infinite = [_at_once(end) for end in infinite if end.rate == np.inf]
     fastest = max(end.slope * end.rate for end in infinite)
-    ruling = [end for end in infinite if end.slope * end.rate > fastest - 1e-6]
+    ruling = [end for end in infinite if end.slope * end.rate >= fastest * (1 - 1e-6)]
     if fastest > 0:
         log_mass, means, drift = _growing(ruling)
     else:
