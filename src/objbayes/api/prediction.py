@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from objbayes.api.marginal import Marginal, NamedPrior, check_level
-from objbayes.api.storage import Stored
-from objbayes.errors import AccuracyError, ModelError, unknown_name
-from objbayes.numerics.arrays import Array, quietly
+from objbayes.errors import ModelError, unknown_name
 from objbayes.numerics.symbolic import Expr
 from objbayes.output.tables import significant
 from objbayes.posterior.collapsed import memo_of
 from objbayes.posterior.mixture import Mixture
 from objbayes.posterior.predictive import NAME, observable, predictive
 from objbayes.posterior.sampled import TOLERANCE
+from objbayes.posterior.tolerance import widened
 
 if TYPE_CHECKING:
     from objbayes.api.fit import Fit
@@ -50,7 +49,7 @@ def predict(fit: Fit, **covariates: Any) -> Marginal:
 
 
 @dataclass(frozen=True)
-class Tolerance(Stored):
+class Tolerance:
     """Limits that hold a share `content` of the population, with probability `level`.
 
     It unpacks as (low, high). `error` is the numerical error of that probability.
@@ -118,35 +117,12 @@ def tolerance(
     return Tolerance(low, high, float(content), level, kind, point.prior, point.method, point.error)
 
 
-@quietly
 def _from_prediction(fit: Fit, content: float, level: float, kind: str) -> Tolerance:
-    """Widen a prediction interval until it holds `content` with posterior probability `level`."""
-    prediction, form = predict(fit), fit.model.law.form
-    sides = np.array([kind != "upper", kind != "lower"])
-
-    def limits(log_odds: float) -> Array:
-        beyond = sides / sides.sum() / (1 + np.exp(log_odds))
-        return np.asarray(prediction.ppf([beyond[0], 1 - beyond[1]]))
-
-    for sample in fit.joint.sampler.samples(TOLERANCE):
-        mixture, tried = Mixture(fit.design, _given(fit), sample), dict[bytes, Array]()
-        low, high = -12.0, 25.0
-        for _ in range(26):
-            ends = limits(middle := (low + high) / 2)
-            if ends.tobytes() not in tried:
-                first, last = form.to_z([ends])[0]
-                share = mixture.cdf(last) - mixture.cdf(first - form.discrete)
-                tried[ends.tobytes()] = (sample.weights * (share >= content)).sum(0)
-            parts = tried[ends.tobytes()]
-            low, high = (low, middle) if parts.sum() >= level else (middle, high)
-        if high == 25.0:
-            raise AccuracyError(
-                f"The limits for a content of {content:g} at level {level:g} lie too far out to "
-                "compute. Lower either, or add data."
-            )
-        ends = limits(high)
-        if (
-            error := float(mixture.error(tried[ends.tobytes()]) + sample.weights.max())
-        ) < TOLERANCE:
+    prediction, source = predict(fit), fit.joint.sampler
+    sides = (kind != "upper", kind != "lower")
+    for sample in source.samples(TOLERANCE):
+        mixture = Mixture(fit.design, _given(fit), sample)
+        low, high, error = widened(mixture, prediction.distribution, sides, content, level)
+        if error < TOLERANCE:
             break
-    return Tolerance(*ends.tolist(), content, level, kind, prediction.prior, sample.method, error)  # type: ignore[call-arg]
+    return Tolerance(low, high, content, level, kind, prediction.prior, sample.method, error)

@@ -107,7 +107,14 @@ def _axes(y: Array, weights: Array, root: Array, scales: list[int]) -> Array:
         every = max(len(rest) ** 3 * len(weights) // 200_000_000, 1)
         rest, weights = rest[:, ::every], weights[::every]
         third = np.hstack([(rest * (row * weights)) @ rest.T for row in rest])
-        turn[:, first:] = turn[:, first:] @ np.linalg.eigh(third @ third.T)[1][:, ::-1]
+        axes = np.linalg.eigh(third @ third.T)[1]
+        # Equally skew axes share an eigenvalue; the tensor's power method tells them apart.
+        for _ in range(20):
+            pull = third @ (axes[:, None] * axes).reshape(-1, len(axes))
+            skew = (pull * axes).sum(0)
+            left, _, right = np.linalg.svd(pull * skew + 0.02 * axes)
+            axes = left @ right
+        turn[:, first:] = turn[:, first:] @ axes[:, np.argsort(-np.abs(skew))]
     return np.asarray(turn)
 
 

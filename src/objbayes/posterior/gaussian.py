@@ -187,5 +187,5 @@ class Block:
             # As one column, the points share a single pass over the rows.
             column = stack(outer, shape).reshape(len(outer), np.prod(shape), 1) if single else outer
             value = likelihood(members, self.point(np.moveaxis(mean, -1, 0), column))
-            value = value.reshape(shape) if outer else value
+            value = value.reshape(shape) if len(outer) else value
         return Conditional(value + self._prior(*point)[0] + volume, mean, root, spread)

@@ -31,17 +31,19 @@ class Mixture:
         self.given = stack(Program(given, design.space.u)(*sample.u), self.weights.shape)
         self._limits = self.form.limits(*self.given) if self.form.bounds else None
 
+    def each(self, z: Array) -> Array:
+        """Return the density at z under each point, of shape (len(z), N, replicates)."""
+        at = z[:, None, None]
+        values = np.exp(self.form.density(at, *self.given)[0])
+        known = np.isfinite(values)
+        if self._limits is not None:
+            known = known & (at >= self._limits[0]) & (at <= self._limits[1])
+        return np.broadcast_to(np.where(known, values, 0.0), (len(z), *self.weights.shape))
+
     def density(self, z: Array) -> Array:
         """Return each replicate's part of the density at z, of shape (len(z), replicates)."""
-        parts = []
-        for block in np.array_split(z, min(len(z) * self.weights.size // _BLOCK + 1, len(z))):
-            at = block[:, None, None]
-            values = np.exp(self.form.density(at, *self.given)[0])
-            known = np.isfinite(values)
-            if self._limits is not None:
-                known = known & (at >= self._limits[0]) & (at <= self._limits[1])
-            parts.append(np.einsum("qnr,nr->qr", np.where(known, values, 0.0), self.weights))
-        return np.concatenate(parts)
+        blocks = np.array_split(z, min(len(z) * self.weights.size // _BLOCK + 1, len(z)))
+        return np.concatenate([np.einsum("qnr,nr->qr", self.each(x), self.weights) for x in blocks])
 
     def cdf(self, z: float) -> Array:
         """Return the model's probability of at most z, at each point."""

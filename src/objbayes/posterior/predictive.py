@@ -43,7 +43,7 @@ def observable(likelihood: Likelihood) -> Domain:
     if domain.periodic:
         centre = likelihood.summary[0][0, 0]
         return between(centre - np.pi, centre + np.pi)
-    if form.bounds is None:
+    if form.bounds is None or domain.transformed:
         return domain
     low, high = (bound.value for bound in form.bounds)
     return replace(

@@ -114,13 +114,19 @@ def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
 def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Empirical, Sample]:
     likelihood, design = source.target.likelihood, source.target.likelihood.design
     doubtful = exponential_of_location(design, quantity.scale, quantity.v)
-    for step, sample in enumerate(source.samples(tolerance)):
-        if not step and not design.charts(quantity):
-            quantity = _unfolded(design, quantity, sample, coordinate(likelihood, quantity, sample))
+    if not design.charts(quantity):
+        first = next(source.samples(tolerance))
+        quantity = _unfolded(design, quantity, first, coordinate(likelihood, quantity, first))
+
+    def estimate(sample: Sample) -> Empirical:
         v = coordinate(likelihood, quantity, sample)
-        found = from_points(v, sample.weights, quantity.scale, sample.chains)
-        if found.error[0] < tolerance:
+        return from_points(v, sample.weights, quantity.scale, sample.chains)
+
+    for sample in source.samples(tolerance):
+        if (found := estimate(sample)).error[0] < tolerance:
             break
+    if not (found.error[0] < max(WORST_ERROR, tolerance) or sample.chains):
+        found = estimate(sample := source.chains())
     if not found.error[0] < max(WORST_ERROR, tolerance):
         raise unsampled(f"the error for {quantity.name} is about {found.error[0]:.1g}")
     return replace(found, doubtful=doubtful), sample

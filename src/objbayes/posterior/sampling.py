@@ -164,10 +164,14 @@ class Sampler:
             elif not found and size >= 4093:
                 break
         if not found:
-            result = self._samples.get("chains", self._markov)
-            if isinstance(result, ObjbayesError):
-                raise result
-            yield result
+            yield self.chains()
+
+    def chains(self) -> Sample:
+        """Return the draws of NUTS, or raise the reason why they cannot be trusted."""
+        result = self._samples.get("chains", self._markov)
+        if isinstance(result, ObjbayesError):
+            raise result
+        return result
 
     @quietly
     def draws(self, count: int, rng: np.random.Generator) -> Array:
