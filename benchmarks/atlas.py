@@ -54,7 +54,7 @@ CASES = [
     Case("loglogistic", WEIBULL, "quantile(0.1)", exact=True),
     Case("lognormal", {"mu": 0, "sigma": 1.5}, "mean"),
     Case("lognormal", {"mu": 0, "sigma": 0.5}, "mean"),
-    Case("lognormal", STANDARD, "sd"),
+    Case("loglogistic", WEIBULL, "sf(0.5)"),
     Case("gumbel", STANDARD, "sf(2)"),
     Case("normal", {"mu": 2, "sigma": 1}, "mu / sigma"),
     Case("normal", STANDARD, "sf(1.5)"),

@@ -125,6 +125,15 @@ def test_enumeration_gives_the_binomial_sum(trials, n):
     assert result.mean_length == pytest.approx(mass @ (high - low), rel=1e-3)
 
 
+def test_a_wide_range_of_counts_is_enumerated():
+    result = ob.coverage("poisson", at={"rate": 900}, n=1)["auto"]
+    x = np.arange(2000)
+    assert result.exact
+    assert result.below == pytest.approx(
+        stats.poisson.pmf(x, 900) @ (stats.gamma.ppf(0.025, x + 0.5) > 900)
+    )
+
+
 def test_failures_are_counted_with_their_probability():
     study = ob.coverage(
         "poisson", at={"rate": 0.5}, n=3, methods={"log": lambda rate: -jnp.log(rate)}

@@ -36,8 +36,12 @@ def serial():
 
 
 def test_threads_and_processes_give_the_serial_result(serial):
-    assert run() == serial
     assert run(executor=2) == serial
+    options = {"at": {"theta": 1}, "n": 4, "replicates": 2500}
+    assert (
+        ob.coverage(MODEL, **options).to_json()
+        == ob.coverage(MODEL, **options, executor="serial").to_json()
+    )
     with ThreadPoolExecutor(3) as threads:
         assert run(executor=threads) == serial
 

@@ -255,6 +255,8 @@ def _study(
         experiments.append(
             Experiment(setting, source, choice.methods, listed or replicates, chunk, bool(listed))
         )
+    if (choice.functions or given) and running.get("executor") is None:
+        running["executor"] = "serial"  # users' functions need not be safe in threads
     title = f"{subject.quantity.name} in {subject.design.model!r}"
     return run_study(title, experiments, rng=seed, **running)
 

@@ -103,8 +103,15 @@ def every_sample(design: Design, u: Array, size: int) -> Outcomes | None:
     )
     if len(merged.loadings) > 17:  # two outcomes for each would pass the limit
         return None
-    rule = law.rule(merged.given(u[:, None])[:, :, 0])
-    # The rule integrates over a wide range of counts, at nodes that are not counts.
-    if law.form.discrete and (rule.z[:, rule.log_weight > -36] % 1).any():
+    given = merged.given(u[:, None])[:, :, 0]
+    rule = law.rule(given)
+    if law.form.atoms or law.form.is_vector:
+        return _outcomes(rule.z, rule.log_weight, pattern)
+    # The rule integrates over a wide range of counts, so it serves only to find that range.
+    likely = np.where(rule.log_weight > -40, rule.z[0], np.nan)
+    low, high = np.floor(np.fmin.reduce(likely)), np.ceil(np.fmax.reduce(likely))
+    if not (high - low).max() < 3 * MOST_SAMPLES:
         return None
-    return _outcomes(rule.z, rule.log_weight, pattern)
+    z = low + np.arange((high - low).max() + 1)[:, None]
+    log_weights = np.where(z <= high, np.fmax(law.form.density(z, *given)[0], -np.inf), -np.inf)
+    return _outcomes(z[None], log_weights, pattern)

@@ -77,8 +77,8 @@ def _design(
     if table is None:
         raise ModelError("--formula needs the covariates. Give their file with --design.")
     sheet = read_sheet(table)
-    used = [name for name in sheet.columns if formula is None or name in formula]
-    columns = {name: sheet.values(name, "--design") for name in used or sheet.columns}
+    columns = sheet.mentioned(formula, "--formula") if formula else {}
+    columns = columns or {name: sheet.values(name, "--design") for name in sheet.columns}
     return design(columns, formula=formula, censoring=censoring)
 
 
