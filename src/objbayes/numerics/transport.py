@@ -60,7 +60,7 @@ class Transport:
         return replace(self, tails=tails, scale=self.scale * (1 + 0.9 / d**0.75))
 
     def __call__(self, n: Array) -> tuple[Array, Array]:
-        """Map normal points (d, N) to x, and return their log density, up to a constant in d."""
+        """Map normal points (d, N) to x, and return their log density."""
         y, slope = _warp(n, *self.tails[:, :, None])
         y = self.shift[:, None] + self.scale[:, None] * y
         log_density = -(0.5 * n * n + np.log(slope)).sum(0)
@@ -68,7 +68,7 @@ class Transport:
             stretch = self.widen[k, :, None] * _widening(y[k])
             y = y * np.exp(stretch) + self.bend[k, :, None] * _bending(y[k])
             log_density -= stretch.sum(0)
-        volume = np.linalg.slogdet(self.root)[1] + np.log(self.scale).sum()
+        volume = np.linalg.slogdet(self.root)[1] + np.log(self.scale * np.sqrt(2 * np.pi)).sum()
         return self.centre[:, None] + self.root @ y, log_density - volume
 
     def refitted(self, x: Array, weights: Array, scales: list[int]) -> "Transport":

@@ -182,7 +182,8 @@ class Collapsed(Target):
     def __call__(self, members: Array, w: Points, strict: bool = False) -> Array:
         """Return values of shape (K, L)."""
         value, mean, variance = self._parts(members, w)
-        value = value - 0.5 * ((w[0] - mean) ** 2 / variance + np.log(variance))
+        if self.plan.normal:
+            value = value - 0.5 * ((w[0] - mean) ** 2 / variance + np.log(2 * np.pi * variance))
         return np.where(value == np.inf, np.nan, value)
 
     def locate(self) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:

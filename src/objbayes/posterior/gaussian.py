@@ -188,4 +188,5 @@ class Block:
             column = stack(outer, shape).reshape(len(outer), np.prod(shape), 1) if single else outer
             value = likelihood(members, self.point(np.moveaxis(mean, -1, 0), column))
             value = value.reshape(shape) if len(outer) else value
+        volume = volume + 0.5 * b * np.log(2 * np.pi)
         return Conditional(value + self._prior(*point)[0] + volume, mean, root, spread)

@@ -11,6 +11,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import quietly
+from objbayes.posterior import powers
 from objbayes.posterior.atoms import enumerate_atoms
 from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
 from objbayes.posterior.distribution import Distribution
@@ -70,6 +71,8 @@ def marginal(
     likelihood: Likelihood, prior: Density, quantity: Quantity
 ) -> tuple[Distribution, str]:
     """Return the posterior of `quantity` for one data set and the route's name, or raise."""
+    if mixture := powers.power_marginal(likelihood, prior, quantity):
+        return mixture, powers.METHOD
     d = len(likelihood.design.space)
     result, chart = marginals(likelihood, prior, quantity), _chart(likelihood, prior, quantity)
     failure = result.failures.get(0)
@@ -110,7 +113,7 @@ def _holds_all_mass(likelihood: Likelihood, prior: Density, result: Marginals) -
     if result.failures:
         return False
     whole = marginals(likelihood, prior, design.plain_chart.quantity)
-    if whole.failures or whole.method != result.method or result.method == EXACT:
+    if whole.failures or whole.method not in ("quadrature", EXACT):
         return False
     lost = -np.expm1(result.log_mass[0] - whole.log_mass[0])
     return bool(lost < 1e-5 + result.single().error[0])

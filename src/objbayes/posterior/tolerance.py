@@ -1,6 +1,7 @@
 """Tolerance limits: a prediction interval, widened until it probably holds a given share."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _widths_needed(
     needed, share = np.full(mixture.weights.shape, np.inf), np.zeros(mixture.weights.shape)
     inner = limits(_PANELS[0])
     at_inner = mixture.each(inner)
-    for start, stop in zip(_PANELS, _PANELS[1:], strict=False):
+    for start, stop in pairwise(_PANELS):
         outer = limits(stop)
         at_outer, at_middle = mixture.each(outer), mixture.each((inner + outer) / 2)
         gain = np.tensordot(np.abs(outer - inner) / 6, at_inner + 4 * at_middle + at_outer, 1)
