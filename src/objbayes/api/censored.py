@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objbayes.api import choice
+from objbayes.api import choice, rules
 from objbayes.api.marginal import Marginal
 from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
 from objbayes.models.censoring import LEFT, RIGHT
@@ -35,6 +35,16 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
 
     Where no complete-data prior gives a posterior, "auto" turns to the design that the data show.
     """
+    limits = likelihood.limits
+    if prior == "auto" and limits is not None and np.isfinite(limits.window).any():
+        # Under truncation the later complete-data priors fail as the first does, and slowly.
+        first = next(rules.automatic(likelihood.design, quantity))
+        if isinstance(first, Density) and likelihood.design.scheme is None:
+            try:
+                return _remarked(choice.posterior(likelihood, first, quantity), likelihood, prior)
+            except (ImproperPosteriorError, AccuracyError):
+                if (found := _from_design(likelihood, quantity)) is not None:
+                    return found
     try:
         result = choice.posterior(likelihood, prior, quantity)
     except (ImproperPosteriorError, AccuracyError) as refusal:
@@ -46,6 +56,10 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
         if found is None or prior != "auto":
             raise ImproperPosteriorError(_explained(likelihood, quantity, refusal, found)) from None
         return found
+    return _remarked(result, likelihood, prior)
+
+
+def _remarked(result: Marginal, likelihood: Likelihood, prior: Density | str) -> Marginal:
     result.prior.notes = (*result.prior.notes, *remarks(likelihood, prior))
     return result
 
@@ -67,7 +81,7 @@ def _from_design(likelihood: Likelihood, quantity: Quantity) -> Marginal | None:
         return None
     note = (
         "The complete-data prior gives no posterior, so the prior is derived from the information "
-        f"under {stated.design.scheme}, at the limits that the data show."
+        f"under {stated.design.scheme}{', at the limits that the data show' * likelihood.censored}."
     )
     result.prior.notes = (note, *result.prior.notes, *likelihood.notes)
     return result

@@ -4,10 +4,13 @@ import numpy as np
 
 from objbayes.models.censoring import INTERVAL, Scheme
 from objbayes.models.model import Model
+from objbayes.models.rules import Rule
 from objbayes.models.terms import log_probability, tails
-from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.arrays import Array, logsumexp, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, derivative, variable
 from objbayes.numerics.symbolic.distributions import log_beta_cdf
+
+_GAUSS = np.polynomial.legendre.leggauss(48)
 
 
 def _with_gradient(model: Model, value: Expr, *leading: Expr) -> Program:
@@ -65,19 +68,58 @@ def type_one_root(model: Model, given: Array, ends: Array) -> tuple[Array, Array
     left, right = np.clip(ends[:2], floor, ceiling)
     low, high = law.bounds(given)
     low, high = np.maximum(low, left + form.discrete), np.minimum(high, right)
-    empty = ~(low < high + form.discrete)
-    rule = law.rule(given, bounds=(np.where(empty, 0.0, low), np.where(empty, 1.0, high)))
-    score = model.memo.get("score", lambda: Program(form.score, form.inputs))
-    seen = stack([np.where(empty, -np.inf, rule.log_weight), *score(*rule.z, *given)])
+    log_mass = _range(model, left, right, given)[0]
     hidden = [_range(model, a, b, given)[:, None] for a, b in ((floor, left), (right, ceiling))]
-    cases = np.concatenate([seen, *hidden], axis=1) - _range(model, floor, ceiling, given)[:, None]
-    amplitude = np.exp(0.5 * cases[0])
-    rows = np.where(amplitude > 0, cases[1:] * amplitude, 0.0)
-    rows[~np.isfinite(rows) & (amplitude < 1e-8)] = 0.0
-    size = np.linalg.norm(rows, axis=1)
-    error = np.nan_to_num(np.abs((rows * amplitude).sum(1)) / size).max(0)
-    error += np.abs((amplitude * amplitude).sum(0) - 1)
-    return _triangle(rows), np.nan_to_num(1e-2 * error, nan=np.inf)
+    score = model.memo.get("score", lambda: Program(form.score, form.inputs))
+    root, error = np.zeros((len(low), len(form.u), len(form.u))), np.full(len(low), np.inf)
+
+    def integrate(at: Array, rule: Rule, miss: Array) -> None:
+        seen = stack([rule.log_weight, *score(*rule.z, *given[:, at])])
+        seen[0, :, log_mass[at] == -np.inf] = -np.inf
+        cases = np.concatenate([seen, *(x[..., at] for x in hidden)], axis=1)
+        shares = np.exp(cases[0] - cases[0].max(0))
+        shares /= shares.sum(0)
+        scores = np.where((shares > 0) & ((shares > 1e-16) | np.isfinite(cases[1:])), cases[1:], 0)
+        mean = (scores * shares).sum(1)  # which is 0 unless there is truncation
+        rows = (scores - mean[:, None]) * np.sqrt(shares)
+        noise = (np.abs(mean) / np.linalg.norm(rows, axis=1)).max(0)
+        root[at] = _triangle(rows)
+        error[at] = np.nan_to_num(miss + 1e-15 * noise, nan=np.inf)
+
+    # A smooth density between two finite ends rarely needs an adaptive rule.
+    rough = np.ones(len(low), dtype=bool)
+    if (at := np.flatnonzero(np.isfinite(high - low) & (low < high) & (not form.discrete))).size:
+        rule, miss = _gauss_rule(form.density, given[:, at], low[at], high[at])
+        integrate(at, rule, miss**2)
+        rough[at] = ~(miss < 1e-5)
+    if (at := np.flatnonzero(rough)).size:
+        empty = log_mass[at] == -np.inf
+        bounds = np.where(empty, 0.0, low[at]), np.where(empty, 1.0, high[at])
+        rule = law.rule(given[:, at], bounds=bounds)
+        miss = np.where(empty, 0.0, np.abs(logsumexp(rule.log_weight) - log_mass[at]))
+        integrate(at, rule, 1e-2 * miss)
+    return root, error
+
+
+def _gauss_rule(density: Program, given: Array, low: Array, high: Array) -> tuple[Rule, Array]:
+    """Return a Gauss-Legendre rule on the part of each range that holds its mass.
+
+    Also return the relative size of the density's last two Legendre coefficients.
+    """
+    nodes, weights = _GAUSS
+    edges = np.concatenate([[-1], nodes, [1]])
+    for _ in range(3):
+        middle, half = (high + low) / 2, (high - low) / 2
+        z = middle + half * nodes[:, None]
+        values = np.fmax(density(z, *given)[0], -np.inf)
+        held = values >= values.max(0) - 36
+        low, high = middle + half * edges[[held.argmax(0), -1 - held[::-1].argmax(0)]]
+        if held[[0, -1]].all():
+            break
+    log_weight = values + np.log(weights[:, None] * half)
+    last = np.polynomial.legendre.legvander(nodes, len(nodes) - 1)[:, -2:].T
+    miss = len(nodes) * np.abs(last @ np.exp(log_weight - logsumexp(log_weight))).sum(0)
+    return Rule(z[None], log_weight), miss
 
 
 def _type_two(model: Model, given: Array, scheme: Scheme) -> tuple[Array, Array]:

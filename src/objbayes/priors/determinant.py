@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from objbayes.errors import NoPriorError
 from objbayes.models.design import Design, distinct_rows
+from objbayes.models.information import cost
 from objbayes.models.row_information import ENDS, Root, row_root
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.determinants import by_cholesky, by_elimination
@@ -15,6 +17,7 @@ from objbayes.numerics.symbolic.functions import log, sqrt
 from objbayes.numerics.tables import direct
 
 _BLOCK = 40_000  # rows times points at once
+_MOST_QUADRATURES = 30_000
 _MOST_TABLES = 30
 _MOST_NUMBERS = 3_000_000  # in any one array
 
@@ -94,8 +97,33 @@ def log_root_determinant(
     """Return log sqrt(det) of the information about the coordinates `block`, and its error.
 
     The coordinates `held`, which must be the model's own, are fixed at their values. The result is
-    None where a row's information has no expression.
+    None where a row's information has no expression, unless the design is censored.
     """
+    found, d = _from_rows(design, block, held), len(design.space)
+    if found is not None or design.scheme is None:
+        return found
+    if cost(design) * 30**d > _MOST_QUADRATURES:
+        raise NoPriorError(
+            f"A prior derived under {design.scheme} is out of reach for {design.model!r}, because "
+            "this design needs too many integrals. Leave censoring= out to use the prior for "
+            "complete data."
+        )
+
+    @quietly
+    def by_quadrature(u: Array) -> Array:
+        root, error = design.information_root(u)
+        root = root[:, :, block]
+        pivots = np.abs(np.diagonal(np.linalg.qr(root, mode="r"), axis1=1, axis2=2))
+        # Noise grows only as the information vanishes, and the prior with it.
+        noise = (error[:, None] + 1e-15) * np.linalg.norm(root, axis=1)
+        return np.where((noise < 0.03 * pivots).all(1), np.log(pivots).sum(1), np.nan)
+
+    return direct(by_quadrature, d)(*design.space.u), 1e-6
+
+
+def _from_rows(
+    design: Design, block: Sequence[int], held: Mapping[int, float]
+) -> tuple[Expr, float] | None:
     design, u = design.patterns[0], design.space.u
     scheme, rows = design.scheme, len(design.loadings)
     ends = (

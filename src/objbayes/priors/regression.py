@@ -1,6 +1,5 @@
 """Priors for regression and for stated censoring, where the general rules would be slow."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,21 +7,19 @@ import numpy as np
 from objbayes.errors import NoPriorError
 from objbayes.models.coefficients import combination
 from objbayes.models.design import Design
-from objbayes.models.information import cost, is_flat
+from objbayes.models.information import is_flat
 from objbayes.models.layouts import Groups, Regression
 from objbayes.models.quantities import Quantity
 from objbayes.models.starts import sized_points
 from objbayes.numerics.arrays import Array, quietly, scatter
 from objbayes.numerics.separable import NO_INTERACTION, additive, interaction, section, term
 from objbayes.numerics.symbolic import Expr, derivative, substitute
-from objbayes.numerics.tables import direct
 from objbayes.priors.density import Density
 from objbayes.priors.determinant import log_root_determinant
 from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
 from objbayes.priors.nonregular import is_regular, require_regular
 from objbayes.priors.reference import reference_prior
 
-_MOST_QUADRATURES = 30_000
 _MOST_PROBED = 60  # rows, where only the form of the information is in question
 
 
@@ -45,7 +42,9 @@ def auto_order(design: Design, quantity: Quantity) -> tuple[str, ...] | None:
         return None
     if len(design.space) == 1:
         return ("reference",)
-    return ("grouped_reference", "jeffreys") if _dispersion(design) else ("jeffreys",)
+    # Truncated data also fit a limit of the family, on the way to which only Jeffreys' prior falls.
+    truncated = design.scheme is not None and np.isfinite(design.scheme.window).any()
+    return ("grouped_reference",) * bool(_dispersion(design) and not truncated) + ("jeffreys",)
 
 
 def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
@@ -57,7 +56,7 @@ def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
     if not (_is_timed(design) or _is_varied(design)) or not is_regular(design):
         return None
     if rule == "jeffreys" or len(design.space) == 1:
-        found = _determinant(design, range(len(design.space)), {})
+        found = log_root_determinant(design, range(len(design.space)), {})
         return None if found is None else Density(rule, found[0], error=TABLE_ERROR + found[1])
     if not _is_timed(design):
         return None
@@ -67,23 +66,6 @@ def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
         f"The reference prior for {quantity.name} is out of reach under {design.scheme}, because "
         "its limit changes abruptly at the limits of observation. Use prior='auto'."
     )
-
-
-def _determinant(
-    design: Design, block: Sequence[int], held: Mapping[int, float]
-) -> tuple[Expr, float] | None:
-    """Return `log_root_determinant`, or with censoring that has no table, a quadrature per point."""
-    found, d = log_root_determinant(design, block, held), len(design.space)
-    if found is not None or not _is_timed(design):
-        return found
-    if cost(design) * 30**d > _MOST_QUADRATURES:
-        raise NoPriorError(
-            f"A prior derived under {design.scheme} is out of reach for {design.model!r}, because "
-            "this design needs too many integrals. Leave censoring= out to use the prior for "
-            "complete data."
-        )
-    function = direct(lambda u: log_pivots(design, u, order=list(block)).sum(0), d)
-    return function(*design.space.u), TABLE_ERROR
 
 
 def _flat_jeffreys(design: Design) -> Density:
@@ -216,7 +198,7 @@ def grouped_reference_prior(design: Design) -> Density:
         if max(tied[g], tied[-1]) > NO_INTERACTION:
             raise refusal
     timed = _is_timed(design)
-    found = _determinant(design, rest, {} if timed else {i: float(point[i]) for i in first})
+    found = log_root_determinant(design, rest, {} if timed else {i: float(point[i]) for i in first})
     if found is None:
         raise refusal
 
