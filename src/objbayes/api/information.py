@@ -187,7 +187,8 @@ def most_informative_prior(
     weights, error = maximise(probabilities)
     value = mutual_information(probabilities, weights)
     error += 1e-6 + (length[-1] / _GRID) ** 2
-    error += 0.0 if exact else value - mutual_information(pooled(probabilities), weights)
+    if not exact:  # each doubling of the sample has lost about as much as one more pooling would
+        error += np.log2(2 * n) * (value - mutual_information(pooled(probabilities), weights))
     values = np.concatenate([[low], scale.value(u[1:-1]), [high]])
     information = Information(value, float(error), "summation")
     return DiscretePrior(space.names[0], *merged(values, weights), information)

@@ -121,7 +121,7 @@ def sensitivity(
     for i, ((label, density), result) in enumerate(zip(sequence, results, strict=True)):
         change = _distance(results[i - 1], result) if i else None
         # Theorem 0.1: the divergence is minus the log of the posterior probability of the box.
-        lost = None if full is None else max(full - _log_mass(fit, density, quantity), 0.0)
+        lost = None if full is None else _lost(full, _log_mass(fit, density, quantity))
         summary = result.median(), result.interval(level)
         steps.append(Step(label, *summary, change, lost, result.error))
     return Sensitivity(quantity.name, level, tuple(steps), tuple(results), *_verdict(steps[-1]))
@@ -145,6 +145,15 @@ def _log_mass(fit: Fit, density: Density, quantity: Quantity) -> float:
     if not np.isfinite(result.log_mass[0]):
         raise AccuracyError(f"The {result.method} route gives no total mass. Use priors= instead.")
     return float(result.log_mass[0])
+
+
+def _lost(full: float, part: float) -> float:
+    if part > full + 0.01:
+        raise AccuracyError(
+            f"The mass inside a box came out {np.exp(part - full):.3g} times the whole, so the "
+            "divergence cannot be trusted. Pass the truncated priors as priors= instead."
+        )
+    return max(full - part, 0.0)
 
 
 def _distance(first: Marginal, second: Marginal) -> float:

@@ -6,7 +6,7 @@ from objbayes.models.law import Law
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic.special import scipy_function
 
-_MOST_OUTCOMES = 2048
+_MOST_OUTCOMES = 1024
 _MOST_COUNTS = 6000
 _GAUSS, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 
