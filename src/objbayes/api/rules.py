@@ -9,6 +9,7 @@ from objbayes.errors import AccuracyError, ModelError, NoPriorError, unknown_nam
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
+from objbayes.priors.compact import NoLimitError
 from objbayes.priors.density import Density, function_prior
 from objbayes.priors.nonregular import is_regular
 from objbayes.priors.shapes import runaway_shape
@@ -26,6 +27,7 @@ OVERALL_RULES = {
 }
 QUANTITY_RULES = {
     "reference": "priors.reference:reference_prior",
+    "iterated_reference": "priors.reference:iterated_reference_prior",
     "matching": "calibration.matching_prior:matching_prior",
 }
 DATA_RULES = {
@@ -84,17 +86,17 @@ def derive(
             quick = special.shortcut(design, rule, quantity) if special else None
             return quick or function(*arguments, **options)
         except NoPriorError as refusal:
-            return str(refusal)
+            return type(refusal), str(refusal)
         except AccuracyError as cause:
-            return (
+            return NoPriorError, (
                 f"The {rule} prior of {design.model!r} is out of reach, because {cause}. Use "
                 "prior='auto', or a prior of your own."
             )
 
-    result: Density | str = design.memo.get((rule, *arguments[1:], repr(options)), attempt)
-    if isinstance(result, str):
-        raise NoPriorError(result)
-    return result
+    result = design.memo.get((rule, *arguments[1:], repr(options)), attempt)
+    if isinstance(result, Density):
+        return result
+    raise result[0](result[1])
 
 
 def automatic(
@@ -115,6 +117,9 @@ def automatic(
             except NoPriorError as refusal:
                 if rule not in _OPTIONAL:
                     yield refusal
+                if isinstance(refusal, NoLimitError):
+                    with suppress(NoPriorError):
+                        yield derive(design, "iterated_reference", quantity)
         if rule == order[0] and design.space is model.space:
             for label, function in model.alternatives.items():
                 yield function_prior(design, function, label)

@@ -68,6 +68,7 @@ def density_curves(
         value = density(z, *given[:, lines])[0] + log_slope
         if taper:
             value += _log_taper(z - low[lines]) + _log_taper(high[lines] - z)
+        value = np.where(value == np.inf, np.nan, value)  # y has rounded onto a pole at its bound
         # Far from the centre NaN is an overflow; close to it, the log of a negative number.
         return np.where(np.isnan(value) & (np.abs(s) < 30), -np.inf, value)
 
@@ -91,7 +92,7 @@ def continuous_rule(
     log_weight += log_slope + density(z, *given)[0]
     if taper:
         log_weight += _log_taper(z - low) + _log_taper(high - z)
-    log_weight = np.fmax(log_weight, -np.inf)
+    log_weight = np.where(log_weight < np.inf, log_weight, -np.inf)
     log_weight[:, curves.open.any(0)] = np.nan
     return Rule(z[None], log_weight)
 

@@ -16,6 +16,7 @@ from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Expr, Operation
 
 _SHAPES = {1: (0.5, 36), 2: (0.5, 36), 3: (1.25, 12)}  # the step, and the nodes on each side of 0
+_REACH = 18.0
 _BASELINE = 1.5  # the distance over which the slope of a tail is measured
 
 
@@ -125,7 +126,7 @@ def interpolant(values: Array, x: Array) -> Operation | None:
         value, past = spline(base.T, nu=orders), flat - base
         for axis, step in enumerate(np.eye(d, dtype=int)):
             if (out := np.flatnonzero(past[axis])).size and not any(orders):
-                value[out] += snapped(spline(base.T[out], nu=step), 2e-4) * past[axis, out]
+                value[out] += _rise(spline(base.T[out], nu=step), past[axis, out], d > 1)
             elif out.size and d == 1 and orders[0] > 1:
                 value[out] = 0.0
         return np.asarray(value.reshape(at.shape[1:]))
@@ -139,6 +140,20 @@ def interpolant(values: Array, x: Array) -> Operation | None:
         return Operation("spline", lambda *args: evaluate(orders, args), [*map(slope, range(d))])
 
     return operation((0,) * d)
+
+
+def _rise(slope: Array, past: Array, logarithms: bool) -> Array:
+    """Follow a slope for the distance `past`.
+
+    With `logarithms`, a small excess over a simple power is taken for the slope of log |x|, and
+    dies away. Left as it is, it would become a power, and could make a posterior improper.
+    """
+    if not logarithms:
+        return np.asarray(snapped(slope, 2e-4) * past)
+    excess = slope - np.round(4 * slope) / 4
+    excess *= np.clip((0.08 - np.abs(excess)) / 0.03, 0, 1)
+    fading = np.copysign(_REACH * np.log1p(np.abs(past) / _REACH), past)
+    return np.asarray((slope - excess) * past + excess * fading)
 
 
 def _base(x: Array, reach: float) -> Array:

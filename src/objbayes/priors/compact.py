@@ -23,6 +23,10 @@ _SAME = 0.01  # limits whose logarithms differ by less than this, up to a consta
 _ERRORS = {True: 2e-5, False: 3e-4}  # with proper conditional priors, and without
 
 
+class NoLimitError(NoPriorError):
+    """The reference priors on the compact sets do not converge."""
+
+
 @dataclass(frozen=True, eq=False)
 class _Problem:
     """The coordinates `axes` of an ordering, which the information ties together."""
@@ -78,9 +82,9 @@ class _Problem:
             return failure
         return limit if all(map(_continuable, limit.terms)) else Unresolved()
 
-    def boxes(self, upper_rate: float = 1.0) -> Sets:
+    def boxes(self, rates: tuple[float, float] = (1.0, 1.0)) -> Sets:
         frame = self.ordering.frame
-        return boxes([frame.w[i] for i in self.axes], frame.names, upper_rate)
+        return boxes([frame.w[i] for i in self.axes], frame.names, rates)
 
     def log_density(self, limit: Limit) -> tuple[Expr, float]:
         """Return the log prior in the frame's coordinates, and its error."""
@@ -99,17 +103,24 @@ class _Problem:
         return log + ordering.factors(skip=self.axes), error + _ERRORS[limit.proper] * 3 ** (d - 2)
 
 
-def limiting_prior(orderings: list[Ordering], sets: Sets | None) -> tuple[Ordering, Expr, Density]:
+def limiting_prior(
+    orderings: list[Ordering], sets: Sets | None, iterated: bool
+) -> tuple[Ordering, Expr, Density]:
     """Take the limit in the best of `orderings`.
 
+    If `iterated`, and there is no limit, let one end of each interval recede before the other.
     Return the ordering used, the log prior in its coordinates, and a density to hold it.
     """
     problem = _simplest(orderings)
     frame = problem.ordering.frame
     subject = f"The reference prior for {frame.names[0]} in {frame.design.model!r}"
     used, limit = (sets, problem.limit(sets)) if sets else _default_limit(problem)
+    for rates in ((1.0, np.inf), (np.inf, 1.0)) if iterated else ():
+        if not isinstance(limit, Limit):
+            used = problem.boxes(rates)
+            limit = problem.limit(used)
     if isinstance(limit, NoLimit):
-        raise NoPriorError(
+        raise NoLimitError(
             f"{subject} does not exist, because it has no limit over {used.label}. Other sets may "
             "give one: choose them with sets=, or use prior='auto'."
         )
@@ -120,7 +131,7 @@ def limiting_prior(orderings: list[Ordering], sets: Sets | None) -> tuple[Orderi
         )
     notes, kind = [], "proper"
     if not limit.proper:
-        rivals = [problem.boxes(rate) for rate in (1.0, 0.5, 2.0)]
+        rivals = [problem.boxes((1.0, rate)) for rate in (1.0, 0.5, 2.0)]
         outcomes = map(problem.limit, [*rivals, declared_boxes(frame.design)])
         kind = "depends" if any(_differ(limit, other) for other in outcomes) else "unique"
     if kind == "depends":

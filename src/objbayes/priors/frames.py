@@ -148,9 +148,14 @@ def frames(design: Design, quantities: Sequence[Quantity]) -> Iterator[Frame]:
         for frame in _placed(start, quantities) if start else ():
             found = True
             yield frame
-    if not found and len(quantities) == 1:
+    if found:
+        return
+    if (count := len(quantities)) == 1:
         for start in _rotations(design, quantities[0]):
             yield from _placed(start, quantities)
+    else:  # each step must keep the space a product, which the opposite order may do
+        for frame in _placed(declared, quantities[::-1]):
+            yield frame.permuted([*reversed(range(count)), *range(count, len(frame.w))])
 
 
 def _placed(start: Frame, quantities: Sequence[Quantity], done: int = 0) -> Iterator[Frame]:

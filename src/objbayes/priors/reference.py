@@ -32,7 +32,17 @@ def reference_prior(
     parameters they form a single group unless the prior factorises. `sets(l)` maps parameters, or
     functions of them, to intervals that grow with l.
     """
-    groups = [[quantity]] if order is None else _groups(design, order)
+    return _reference(design, [[quantity]] if order is None else _groups(design, order), sets)
+
+
+def iterated_reference_prior(design: Design, quantity: Quantity) -> Density:
+    """Return the reference prior; if it has no limit, let the sets' upper ends recede first."""
+    return replace(_reference(design, [[quantity]], None, True), rule="iterated_reference")
+
+
+def _reference(
+    design: Design, groups: list[list[Quantity]], sets: SetsLike | None, iterated: bool = False
+) -> Density:
     listed = [item for group in groups for item in group]
     singly = len(listed) == len(groups)
     if not is_regular(design) and singly and (special := special_prior(design, listed[0])):
@@ -48,7 +58,7 @@ def reference_prior(
         shortcut = _shortcut(orderings, listed[0], chosen)
         if shortcut is not None:
             return _with_split(shortcut, split is not splits[0])
-    ordering, log, density = limiting_prior(orderings, chosen)
+    ordering, log, density = limiting_prior(orderings, chosen, iterated)
     return _with_split(_in_frame(density, ordering.frame, log, listed[0]), len(splits) > 1)
 
 

@@ -48,10 +48,14 @@ class Sets:
         return replace(self, bounds=tuple(moved))
 
 
-def boxes(values: Sequence[Expr], names: Sequence[str], upper_rate: float = 1.0) -> Sets:
-    """Return products of intervals in `values`."""
-    bounds = tuple(Bound(value, (1.0, upper_rate)) for value in values)
-    return Sets(f"boxes in ({', '.join(names)})", bounds)
+def boxes(
+    values: Sequence[Expr], names: Sequence[str], rates: tuple[float, float] = (1.0, 1.0)
+) -> Sets:
+    """Return products of intervals in `values`, whose two ends recede at `rates`."""
+    label = f"boxes in ({', '.join(names)})"
+    if math.inf in rates:
+        label += f" whose {'lower' if rates[0] == math.inf else 'upper'} ends recede first"
+    return Sets(label, tuple(Bound(value, rates) for value in values))
 
 
 def declared_boxes(design: Design) -> Sets:
