@@ -17,6 +17,8 @@ def _check(fit: Fit) -> None:
     limits = fit.likelihood.limits
     if fit.model.law.form.is_vector:
         raise ModelError("Each observation is a vector, so it has no quantiles to plot.")
+    if fit.model.law.form.domains[0].periodic:
+        raise ModelError("The observations are angles, so they have no quantiles to plot.")
     if limits is not None and np.isfinite(limits.window).any():
         raise ModelError("The data are truncated, so their quantiles are not the population's.")
 

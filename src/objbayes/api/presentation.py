@@ -136,8 +136,9 @@ class MultinomialOutput(Tabular, Stored):
     def plot(
         self, of: Sequence[str] | None = None, level: float = 0.95, *, ax: Axes | None = None
     ) -> Axes:
-        """Draw the median and interval of each quantity in the summary."""
-        axes: Axes = _later("api.pictures:summary")(self._records(of, level), level, ax)
+        """Draw the median and interval of the quantities `of`, by default the cells."""
+        records = [r for r in self._records(of, level) if of or r["quantity"] != "a"]
+        axes: Axes = _later("api.pictures:summary")(records, level, ax)
         return axes
 
 

@@ -26,6 +26,9 @@ def _window(curves: Sequence[Curve], marks: Sequence[float] = ()) -> tuple[Array
     p = np.linspace(0.002, 0.998, 250)
     q = np.array([curve.ppf(p) for curve in curves])
     atoms = np.unique(q[np.isfinite(q)])
+    if not (atoms % 1).any() and np.abs(atoms).max() < 1e12:  # counts, with a tail cut short
+        last = min(atoms[-1], 2 * q[:, -7].max() - atoms[0] + 5)
+        return np.arange(atoms[0], last + 1, (last - atoms[0]) // 300 + 1), "discrete"
     if 2 * len(np.unique(q[0])) < len(p) and np.isclose(curves[0].pdf(atoms).sum(), 1, atol=0.1):
         return atoms, "discrete"
     bulk = np.append(q[:, 6:-6], marks)
@@ -76,7 +79,7 @@ def posterior(
     ends = [f"{end:g}" for end in interval] if axis == "discrete" else significant(interval, 4)
     label = f"{100 * level:g}% interval ({', '.join(ends)})"
     if axis == "discrete":
-        width = 0.8 * np.diff(x).min(initial=max(np.ptp(x), 1))
+        width = (0.8 if len(x) < 60 else 1) * np.diff(x).min(initial=max(np.ptp(x), 1))
         ax.bar(x[inside], height[inside], width, color=BLUE, label=label)
         ax.bar(x[~inside], height[~inside], width, color=BLUE, alpha=0.3)
     else:

@@ -61,7 +61,7 @@ def log_axis(ax: Axes, low: float, high: float) -> None:
     ax.set_xscale("log")
     if high < 1e6 * low and low > 1e-4 and high < 1e6:
         fine = (1, 2, 5) if high > 8 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
-        steps = (1,) if high > 300 * low else fine
+        steps = (1,) if high > (300 if high < 1e4 else 30) * low else fine
         ax.xaxis.set_major_locator(LogLocator(subs=steps))
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
         ax.xaxis.set_minor_formatter(NullFormatter())
@@ -81,6 +81,8 @@ def finish(ax: Axes, x: str, y: str = "", title: str = "", **legend: Any) -> Axe
     ax.set_ylabel(shorten(y), **LITERAL)
     if title:
         ax.set_title(shorten(title, 70), loc="left", fontsize="medium", **LITERAL)
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", nbins=6)
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:
         for text in ax.legend(frameon=False, fontsize="small", **legend).get_texts():
