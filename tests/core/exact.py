@@ -43,9 +43,12 @@ def _smallest_extreme(z, shift, x):
     def log_total(u):
         return np.array([special.logsumexp(b * (z - centre)) for b in np.exp(u)])
 
-    start = -np.log(z.std())
+    def score(u):
+        return np.exp(-u) - special.softmax(np.exp(u) * (z - centre)) @ (z - centre)
+
+    start = brentq(score, *(np.array([-9, 9]) - np.log(z.std())))
     width = 45 if n < 100 else 14 / np.sqrt(n)
-    u = np.linspace(-width, min(width, 5), 3001 if n < 100 else 161) + start + 0.25
+    u = np.linspace(-width, min(width, 5), 3001 if n < 100 else 161) + start
     logs = (n - 1) * u - n * (totals := log_total(u))
     weights = np.exp(logs - special.logsumexp(logs))
     if shift is None:

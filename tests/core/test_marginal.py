@@ -151,3 +151,15 @@ def test_tables_show_the_interval_and_escape_text():
     assert f"({RATE.ppf(0.025):.6f}, {RATE.ppf(0.975):.5f})" in str(fit)
     assert "reference" in str(fit)
     assert "&lt;b&gt;" in fit._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["normal", "cauchy", "logistic"])
+def test_a_tail_probability_follows_the_units(name):
+    plain, large = ob.fit(name, Y)["cdf(1.5)"], ob.fit(name, 1e6 * Y)["cdf(1.5e6)"]
+    assert_allclose(large.cdf(plain.interval()), [0.025, 0.975], atol=plain.error + large.error)
+
+
+def test_a_quantity_that_turns_far_from_zero():
+    fit = ob.fit(ob.family("normal", sigma=2), Y + 1e6, prior="constant")
+    square, exact = fit["(mu - 1000001) ** 2"], stats.ncx2(1, (Y.mean() - 1) ** 2)
+    assert_allclose(exact.cdf(square.interval()), [0.025, 0.975], atol=square.error)

@@ -7,7 +7,7 @@ import numpy as np
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale
 from objbayes.models.space import Space
-from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.arrays import Array, quietly, scatter, scatter_widely, stack
 from objbayes.numerics.roots import inverse_of
 from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variables
 from objbayes.numerics.symbolic.functions import absolute, log, seamless
@@ -93,19 +93,26 @@ class Chart:
         """Say whether every w tried is a point of the space, and every such point has a w."""
         cloud = scatter(len(self.w), 60) * np.repeat([2.0, 6.0], 30)
         u, w = stack(self.to_u(*cloud), (60,)), stack(self.to_w(*cloud), (60,))
-        return bool(np.isfinite(u).all() and np.isfinite(w[:, :30]).all())
+        logs = np.array([[domain.transformed] for domain in self.space.domains])
+        anywhere = self.to_w(*np.where(logs, cloud / 3, scatter_widely(len(self.w), 60)))[0]
+        return bool(
+            np.isfinite(u).all() and np.isfinite(w[:, :30]).all() and not np.isnan(anywhere).any()
+        )
 
 
 @quietly
 def charts(space: Space, quantity: Quantity) -> list[Chart]:
     """Return a chart for each coordinate in which the quantity is monotone, the simplest first."""
     found = []
-    cloud, line = 2.5 * scatter(len(space), 24), np.sinh(np.linspace(-2.6, 2.7, 25))[:, None]
+    cloud, steps = 2.5 * scatter(len(space), 24), np.linspace(-2.6, 2.7, 25)[:, None]
     for i, u in enumerate(space.u):
         if not quantity.v.depends_on(u):
             continue
         slope = derivative(quantity.v, u)
         if slope.depends_on(u):
+            # A coordinate that is not on a log scale may turn anywhere, depending on its units.
+            wide = not space.domains[i].transformed
+            line = np.sinh(np.vstack([steps, 26 * steps]) if wide else steps)
             values = Program([slope], space.u)(*cloud[:i], line, *cloud[i + 1 :])[0]
             if ((values > 0).any(0) & (values < 0).any(0)).any() or not (np.abs(values) > 0).any():
                 continue

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.models.domains import Domain, between, positive, real
-from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.arrays import Array, quietly, scatter, scatter_widely, stack
 from objbayes.numerics.roots import inverse_of
 from objbayes.numerics.symbolic import Expr, Operation, Program, derivative, substitute, variable
 from objbayes.numerics.symbolic import expression as e
@@ -15,7 +15,7 @@ from objbayes.numerics.symbolic import functions as f
 from objbayes.numerics.symbolic import special as s
 
 V = variable("v")
-_GRID = np.array([-np.inf, *np.sinh(np.linspace(-7, 7, 100)), np.inf])
+_GRID = np.array([-np.inf, *np.sinh(np.sinh(np.linspace(-5, 5, 240))), np.inf])
 
 # Inverses of monotone operations with one varying argument: inverse(result, *arguments).
 _INVERSES: dict[Operation | None, Callable[..., Expr]] = {
@@ -110,9 +110,11 @@ def _through_one_node(value: Expr, result: Expr, u: Sequence[Expr]) -> tuple[Exp
         outer = substitute(outer, {V: domain.constrain(V)})
         if node is value:
             return domain.unconstrain(node), outer, domain.unconstrain(result)
-        values = Program([outer], [V])(_GRID[np.abs(_GRID) < 30])[0]
+        values = Program([outer], [V])(_GRID[1:-1])[0]
+        defined = not np.isnan(values[np.abs(_GRID[1:-1]) < 30]).any()
+        values = np.clip(values[~np.isnan(values)], -1e300, 1e300)
         steps = np.diff(values) / (1e-9 * np.abs(values[1:]) + 1e-300)
-        if not np.isnan(values).any() and (steps > 1).any() != (steps < -1).any():
+        if defined and (steps > 1).any() != (steps < -1).any():
             return domain.unconstrain(node), outer, inverse_of(outer, V, [])(result)
     raise AssertionError("the last node is the value itself")
 
@@ -122,11 +124,13 @@ def _range(value: Expr, u: Sequence[Expr]) -> Domain:
     cloud = scatter(len(u), 300)
     program = Program([value], u)
     near, far, farther = (stack(program(*(cloud * r)), (300,))[0] for r in (1.5, 60, 200))
+    anywhere = stack(program(*scatter_widely(len(u), 1500)), (1500,))[0]  # in any units
     bounds = []
     for sign in (1, -1):
         least, lower = (np.fmin.reduce(sign * x) for x in (far, farther))
         settled = np.isfinite(lower) and abs(least - lower) < 1e-9 * (1 + abs(lower))
         settled = settled and np.fmin.reduce(sign * near) > lower + 1e-9 * abs(lower)
+        settled = settled and not (sign * anywhere < lower - 1e-9 * (1 + abs(lower))).any()
         bounds.append(sign * (round(float(lower), 12) if settled else -np.inf))
     if value.positive and bounds[0] < 1e-12:
         bounds[0] = 0.0

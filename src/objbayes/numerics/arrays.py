@@ -48,6 +48,12 @@ def scatter(dimension: int, count: int) -> Array:
     return np.asarray(2 * ((0.37 + steps[:, None] * np.arange(1, count + 1) * 7) % 1) - 1)
 
 
+def scatter_widely(dimension: int, count: int) -> Array:
+    """Return fixed points whose coordinates are each either moderate or of any size up to 1e30."""
+    points, choice = np.split(scatter(2 * dimension, count), 2)
+    return np.where(choice > 0, np.sinh(70 * points), 3 * points)
+
+
 def logsumexp(values: Array, axis: int = 0) -> Array:
     """Return log(sum(exp(values))) along `axis`, several times faster than SciPy's."""
     top = values.max(axis, keepdims=True)
