@@ -1,6 +1,7 @@
 """Vague and truncated priors (Examples 0.4 and 0.5, Theorem 0.1), and the propriety report."""
 
 import json
+import pickle
 
 import jax.numpy as jnp
 import numpy as np
@@ -94,6 +95,7 @@ def test_theorem_1_the_divergence_is_that_of_the_densities():
         exact = part.expect(lambda x, part=part, whole=whole: part.logpdf(x) - whole.logpdf(x))
         assert step.divergence == pytest.approx(exact, abs=1e-5)
     assert not result.decisive
+    assert pickle.loads(pickle.dumps(result)).steps == result.steps
     assert len(json.loads(result.to_json())["steps"]) == len(result.to_csv().splitlines()) - 1
     assert ob.sensitivity(MEAN, boxes=[{"mu": (0, 2)}, {"mu": (0, 3)}]).decisive
 

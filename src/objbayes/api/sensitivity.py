@@ -13,6 +13,7 @@ from objbayes.api.marginal import Interval, Marginal, check_level
 from objbayes.api.presentation import Tabular
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.api.propriety import prior_in_use
+from objbayes.api.storage import Stored, recorded
 from objbayes.errors import AccuracyError, ImproperPosteriorError, ModelError, unknown_name
 from objbayes.models.quantities import Quantity
 from objbayes.models.starts import candidates
@@ -48,7 +49,7 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False)
-class Sensitivity(Tabular):
+class Sensitivity(Tabular, Stored):
     """Posteriors under ever vaguer priors. `decisive` says that the cut-off decides the answer."""
 
     name: str
@@ -88,6 +89,7 @@ class Sensitivity(Tabular):
         return self.table().html()
 
 
+@recorded
 def sensitivity(
     fit: Fit,
     of: QuantityLike | None = None,

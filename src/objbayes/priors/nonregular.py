@@ -23,7 +23,7 @@ from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter
 from objbayes.numerics.separable import term
 from objbayes.numerics.symbolic import constant, derivative
 from objbayes.numerics.symbolic.expression import ordered
-from objbayes.numerics.symbolic.functions import less, less_equal, sign
+from objbayes.numerics.symbolic.functions import absolute, maximum
 from objbayes.priors.density import Density
 from objbayes.priors.jumps import between_ends, log_prior_of_jumps
 
@@ -69,9 +69,11 @@ def _jumps_inside(form: Form) -> bool:
 
 
 def _has_seam(form: Form) -> bool:
-    """Say whether continuous data are compared with the parameters anywhere in the density."""
+    """Say whether continuous data meet the parameters in an operation that may jump."""
     return not form.discrete and any(
-        node.op in (less, less_equal, sign)
+        node.op is not None
+        and node.op.smooth is False
+        and node.op not in (absolute, maximum)
         and node.depends_on(*form.z)
         and node.depends_on(*form.u)
         for node in ordered([form.logpdf])
