@@ -41,6 +41,8 @@ def _inequalities(condition: Expr, wanted: bool) -> list[Fence]:
         return [(low, high)]
     if op is e.sub and args[0].value == 1:
         return _inequalities(args[1], not wanted)
+    if op is f.equal and args[1].value == 0:
+        return _inequalities(args[0], not wanted)
     if op is e.mul and wanted:  # both
         return _inequalities(args[0], True) + _inequalities(args[1], True)
     if op is e.where and args[1].value == 1 and not wanted:  # neither
