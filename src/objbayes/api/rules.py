@@ -11,6 +11,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.priors.compact import NoLimitError
 from objbayes.priors.density import Density, function_prior
+from objbayes.priors.information import check_rows
 from objbayes.priors.nonregular import is_regular
 from objbayes.priors.shapes import runaway_shape
 
@@ -81,6 +82,7 @@ def derive(
     arguments = (design,) if rule in OVERALL_RULES else (design, quantity)
 
     def attempt() -> Any:
+        check_rows(design)
         try:
             special = _regression(design) if not options else None
             quick = special.shortcut(design, rule, quantity) if special else None

@@ -45,9 +45,8 @@ class Law:
         self.symmetry = find_symmetry(self.form)
         self.structure = find_structure(self.form)
         # Covariates are not known yet; a long vector may declare information it cannot integrate.
-        self._unchecked = bool(model.covariates)
         summable = self.structure or model.information is None or len(self.form.z) < 3
-        if summable and model.normalised and not self._unchecked:
+        if summable and model.normalised and not model.covariates:
             self.check(0.7 * scatter(len(self.form.u), 3))
 
     @quietly
@@ -128,9 +127,6 @@ class Law:
                 f"{self.form.model!r} has no Fisher information, because its density integrates to "
                 "1 only approximately. Use prior='auto', or a prior of your own."
             )
-        if self._unchecked and self.form.model.normalised:
-            self.check(given[:, np.linspace(0, given.shape[1] - 1, 5).astype(int)], lenient=True)
-            self._unchecked = False
         if self.form.model.information is not None:
             return self._declared_root(given)
         standard = self.standardised(given)[0]

@@ -97,10 +97,22 @@ class _Problem:
             if error > (3e-4 if d == 2 else 3e-3):
                 log, error = tabulated(last, x), 0.0
         for values in limit.terms:
-            spline = grids.interpolant(values, grids.nodes(d))
-            assert spline is not None
-            log += spline(*x[: values.ndim])
+            log += _expression(values, grids.nodes(d), x[: values.ndim])
         return log + ordering.factors(skip=self.axes), error + _ERRORS[limit.proper] * 3 ** (d - 2)
+
+
+def _expression(values: Array, nodes: Array, x: list[Expr]) -> Expr:
+    """Interpolate a term, or recognise it as a power, which then holds in any units."""
+    if values.ndim == 1:
+        known = np.isfinite(values)
+        slope = float(grids.snapped(np.nanmedian(np.diff(values) / np.diff(nodes)), 2e-5))
+        rest = (values - slope * nodes)[known]
+        misfit = np.abs(rest - np.median(rest))
+        if misfit.max() < 5e-3 and np.quantile(misfit, 0.6) < 3e-5:
+            return slope * x[0]
+    spline = grids.interpolant(values, nodes)
+    assert spline is not None
+    return spline(*x)
 
 
 def limiting_prior(

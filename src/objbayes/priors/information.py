@@ -86,6 +86,18 @@ def regular_point(design: Design, pivots: Costly, to_w: Program | None = None) -
     )
 
 
+def check_rows(design: Design) -> None:
+    """Check that a model with covariates integrates to 1, now that their values are known."""
+
+    def check() -> None:
+        given = design.given(0.2 + 0.1 * scatter(len(design.space), 1))[:, :, 0]
+        rows = np.linspace(0, given.shape[1] - 1, 5).astype(int)
+        design.model.law.check(given[:, rows], lenient=True)
+
+    if len(design.covariates) and design.model.normalised:
+        design.memo.get("checked", check)
+
+
 def cost_per_point(design: Design) -> int:
     """Return roughly how many one-dimensional rules the information at one point takes."""
     law = design.model.law
