@@ -102,9 +102,14 @@ class Block:
             )
         unit = precision[:, range(b), range(b)] ** -0.5
         scaled = precision * unit[:, None] * unit[:, :, None]
-        values, axes = np.linalg.eigh(np.nan_to_num(scaled, posinf=0.0, neginf=0.0))
+        scaled = np.nan_to_num(scaled, posinf=0.0, neginf=0.0)
+        if np.count_nonzero(scaled) > np.count_nonzero(values := scaled[:, range(b), range(b)]):
+            values, axes = np.linalg.eigh(scaled)
+        else:
+            axes = np.eye(b)[None]
         values[~(values[:, 0] > _SINGULAR)] = np.nan
-        root = unit[:, :, None] * axes / np.sqrt(values)[:, None]
+        # The symmetric root is the one that varies smoothly from point to point.
+        root = unit[:, :, None] * (axes / np.sqrt(values)[:, None]) @ axes.mT
         step = (root @ (gradient[:, None] @ root).mT)[:, :, 0]
         return u[self.inner].T + step, root, values[:, -1] / values[:, 0]
 
