@@ -16,6 +16,10 @@ _AROUND_MODE = np.array([-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0])[:, None]
 _FAR = stretch(np.array([7.0, 9.0, 12.0, 16.0, 20.0, 25.0, 30.0]))[:, None]
 
 
+class _ExhaustedError(Exception):
+    """Every member has used up its evaluations."""
+
+
 @dataclass(frozen=True)
 class Nested:
     """Integrates exp(function) over all coordinates but the first, one inside another.
@@ -45,6 +49,8 @@ class Nested:
         """Call the function, giving NaN for members that have used up their budget."""
         self.spent[:] += len(points[-1]) * np.bincount(member, minlength=len(self.spent))
         if self.spent.max() > _BUDGET and (exhausted := self.exhausted[member]).any():
+            if self.exhausted.all():
+                raise _ExhaustedError
             out = np.full(points[-1].shape, np.nan)
             if not exhausted.all():
                 rest = [x[:, ~exhausted] for x in points]
@@ -78,10 +84,21 @@ class Nested:
         notes[2::2] = np.log(sd[1:])
         centre = self.peak.x[:, 0]
         level = _Level(self, slopes, lines, np.empty((0, count)), self.peak.x.T, allowance, sd[0])
+        notes = notes[: 2 * d - 1 if d > 1 else 0]
+        try:
+            return self._outermost(level, notes, far)
+        except _ExhaustedError:
+            nowhere = Nodes(
+                np.repeat(lines, 2), np.tile([0.0, 1.0], count), np.full((1, 2 * count), np.nan)
+            )
+            return Curves(nowhere, centre, sd[0], self.accuracy.depth)
+
+    def _outermost(self, level: "_Level", notes: Array, far: bool) -> Curves:
+        (count, d), lines = self.peak.x.shape, level.member
         exact = np.full(count, -np.inf)
         # Where nodes are costly, the tails are followed only as far as they prove to go.
         grid = SHORT if d > 2 else COARSE if self.accuracy.tolerance > 2e-5 else MEDIUM
-        found = survey(level, centre, sd[0], notes[: 2 * d - 1 if d > 1 else 0], exact, grid=grid)
+        found = survey(level, level.guess[0], level.width, notes, exact, grid=grid)
         nodes = level.visit_modes(found, lines)
         if far:
             nodes = visit(

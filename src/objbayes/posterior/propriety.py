@@ -12,6 +12,7 @@ import numpy as np
 
 from objbayes.models.charts import Chart
 from objbayes.models.scales import Scale
+from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, scatter, stack
 from objbayes.numerics.peaks import Peak
 from objbayes.numerics.symbolic import Program
@@ -94,6 +95,23 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
     again = np.flatnonzero((rising > -np.inf).any(0) & ~endless.any(0))
     best = np.argsort(-rising[:, again], axis=0, kind="stable")[:4]
     return Probe(divergences, odd[again], w[:, 1:].reshape(d, -1, len(odd))[:, best, again])
+
+
+def probe_frontier(target: Target, members: Array, peak: Peak) -> dict[int, str]:
+    """Find searches that climbed far along a log scale, and stopped only because rounding did."""
+    chart, count = target.chart, len(members)
+    start = stack(chart.to_w(*candidates(target.likelihood, wide=False)[0][:, 0]))[:, members]
+    travel = np.where(_on_log_scale(chart)[:, None], peak.x.T - start, 0.0)
+    travel[~(np.abs(travel) > 12)] = 0
+    far = np.arange(count)[travel.any(0)]
+    if not far.size:
+        return {}
+    onward = peak.x.T[:, None, far] + np.array([[-8.0], [6.0], [10.0]]) * np.sign(
+        travel[:, None, far]
+    )
+    behind, *ahead = target(members[far], onward, strict=True)
+    blind = np.isnan(ahead).all(0) & (behind > peak.value[far] - 100)
+    return {int(i): limit_of(chart, travel[:, i]) for i in far[blind]}
 
 
 def probe_corners(target: Target, members: Array, peak: Peak) -> dict[int, str]:

@@ -15,7 +15,13 @@ from objbayes.numerics.nested import Nested
 from objbayes.numerics.peaks import Peak
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.modes import climb_from, first_modes
-from objbayes.posterior.propriety import limit_of, probe_collapse, probe_corners, probe_rays
+from objbayes.posterior.propriety import (
+    limit_of,
+    probe_collapse,
+    probe_corners,
+    probe_frontier,
+    probe_rays,
+)
 from objbayes.posterior.runaway import probe_runaway
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
@@ -86,7 +92,8 @@ def integrate_located(
     def function(members: Array, x: Points, strict: bool = False) -> Array:
         return target(members, [x[i] for i in undo], strict)
 
-    peak = peak[members].permuted(order)
+    located = peak[members]
+    peak = located.permuted(order)
     others = None if others is None else others[:, members].permuted(order)
     accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
     nested = Nested(function, members, peak, accuracy, target.smooth, others)
@@ -97,7 +104,11 @@ def integrate_located(
         curves = nested.marginal(np.fmin(curves.log_mass, nested.rough_log_mass))
     error = np.where(nested.exhausted, np.inf, curves.relative_error + prior.error + 1e-9)
     for i in np.flatnonzero(curves.open.any(0) | ~(error < WORST_ERROR + prior.error)):
-        if curves.open[:, i].any() and not nested.exhausted[i]:
+        if not curves.open[:, i].any() and (
+            edge := probe_frontier(target, members[[i]], located[[i]])
+        ):
+            failures[int(members[i])] = improper(prior, edge[0])
+        elif curves.open[:, i].any() and not nested.exhausted[i]:
             direction = np.eye(len(chart.w))[0] * (1 if curves.open[1, i] else -1)
             failures[int(members[i])] = improper(prior, limit_of(chart, direction))
         else:

@@ -30,8 +30,12 @@ class Target:
         self._floor = np.full(len(likelihood.members), -np.inf)
 
     def settle(self, members: Array, u: Array, value: Array) -> None:
-        """Record a good point of each member, so that rounding is checked only where it matters."""
-        self._origin[:, members], self._floor[members] = u, value - _IRRELEVANT
+        """Record a good value of each member, so that rounding is checked only where it matters.
+
+        The point u is trusted not to cancel only if it is the first, placed by the data.
+        """
+        first = self._floor[members] == -np.inf
+        self._origin[:, members[first]], self._floor[members] = u[:, first], value - _IRRELEVANT
 
     def __call__(self, members: Array, w: Points, strict: bool = False) -> Array:
         """Return values of shape (K, L). With `strict`, check the rounding even of tiny ones."""
