@@ -167,7 +167,7 @@ class Fit(FitOutput):
 
     def summary(
         self,
-        of: Sequence[QuantityLike] | None = None,
+        of: Sequence[QuantityLike | Marginal] | None = None,
         level: float = 0.95,
         kind: str = "equal-tailed",
     ) -> Table:
@@ -176,7 +176,7 @@ class Fit(FitOutput):
 
     def to_dict(
         self,
-        of: Sequence[QuantityLike] | None = None,
+        of: Sequence[QuantityLike | Marginal] | None = None,
         level: float = 0.95,
         kind: str = "equal-tailed",
     ) -> dict[str, Any]:
@@ -191,8 +191,9 @@ class Fit(FitOutput):
             "quantities": quantities,
         }
 
-    def _many(self, of: Sequence[QuantityLike] | None) -> list[Marginal]:
-        return [self[q] for q in ([of] if isinstance(of, str) else of or self.parameters)]
+    def _many(self, of: Sequence[QuantityLike | Marginal] | None) -> list[Marginal]:
+        asked = [of] if isinstance(of, str) else of or self.parameters
+        return [q if isinstance(q, Marginal) else self[q] for q in asked]
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -139,11 +139,16 @@ class Encoder:
             if column.dtype.kind != "f" or declared.get(name) is not None:
                 self.levels[name] = categories(column, declared.get(name))[0]
                 _check_levels(name, column, self.levels[name], declared.get(name), rows)
+        self._whole = set[
+            str
+        ]()  # numbers used as categories, which are named without a decimal point
         for term in side.terms:
             for factor in term.factors:
                 if (key := re.match(r"C\((\w+)", factor.expr)) and key[1] in side.columns:
                     name = side.columns[key[1]]
                     _check_count(name, len(categories(cells[name])[0]))
+                    if name not in self.levels and not (cells[name] % 1).any():
+                        self._whole.add(name)
         matrix = self._encode(side.terms, cells, len(rows))
         self.spec = matrix.model_spec
         self.names = [
@@ -169,6 +174,8 @@ class Encoder:
             column = cells[name]
             if name in self.levels:
                 column = pd.Categorical([label(cell) for cell in column], self.levels[name])
+            elif name in self._whole and not (column % 1).any():
+                column = column.astype(int)
             frame[key] = column
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):

@@ -213,6 +213,7 @@ class Groups(Layout):
 
     def at(self, design: Design, values: Mapping[str, Any]) -> Scope:
         """A covariate that is constant within the group, such as its trials, need not be given."""
+        values = {self.settings[0] if key == "group" else key: x for key, x in values.items()}
         if self.settings[0] in values:
             own = (design.loadings == self.loadings(self.encode(values)[None])).all((1, 2))
             known = zip(self.model.covariates, design.covariates[:, own], strict=True)
