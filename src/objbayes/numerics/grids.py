@@ -34,7 +34,7 @@ def points(dimension: int) -> Array:
 def snapped(slope: Any, tolerance: float) -> Array:
     """Round a slope to a twelfth if it is within `tolerance`: tails are simple powers."""
     simple = np.round(12 * np.asarray(slope)) / 12
-    return np.where(np.abs(slope - simple) < tolerance, simple, slope)
+    return np.asarray(np.where(np.abs(slope - simple) < tolerance, simple, slope))
 
 
 @dataclass(frozen=True)
@@ -166,4 +166,4 @@ def _base(x: Array, reach: float) -> Array:
     if len(x) != 2 or size.max(initial=0) <= reach:
         return np.clip(x, -reach, reach)
     along_diagonal = reach - (size.max(0) - size)
-    return np.copysign(np.minimum(size, np.maximum(along_diagonal, reach / 2)), x)
+    return np.asarray(np.sign(x) * np.minimum(size, np.maximum(along_diagonal, reach / 2)))

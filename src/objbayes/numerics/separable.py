@@ -7,7 +7,7 @@ import numpy as np
 
 from objbayes.errors import AccuracyError
 from objbayes.numerics import grids
-from objbayes.numerics.arrays import Array, scatter
+from objbayes.numerics.arrays import Array, quietly, scatter
 from objbayes.numerics.symbolic import Expr, Program, constant, variable, variables
 from objbayes.numerics.symbolic.functions import asinh, expm1, maximum, minimum, seamless
 from objbayes.numerics.tables import Table, tabulated
@@ -88,6 +88,7 @@ def term(
     return tabulated(restricted, used)
 
 
+@quietly
 def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
     """Recognise a function of two variables that is a straight line plus a function of x - k y.
 
@@ -104,6 +105,7 @@ def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
     return None
 
 
+@quietly
 def from_lattice(function: Costly, values: Array, x: Sequence[Expr]) -> tuple[Expr, float]:
     """Interpolate the lattice `values` of `function`, and measure the error between the nodes.
 
@@ -122,6 +124,7 @@ def from_lattice(function: Costly, values: Array, x: Sequence[Expr]) -> tuple[Ex
     return spline(*x), float(np.nanmax(miss[:40]))
 
 
+@quietly
 def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
     """Tabulate a function of one variable where it can be computed, and continue its tails."""
     origin = round(4 * np.arcsinh(anchor)) / 4
@@ -187,8 +190,8 @@ def _continuation(function: Costly, end: float, side: int, rough: float, past: E
     if not (abs(change) > 1e-5 and 0.01 < (ratio := change / before) < 0.9):
         return float(grids.snapped(slopes[0], 1e-4)) * past
     slope = float(grids.snapped(slopes[0] + change * ratio / (1 - ratio), abs(change) / 2))
-    left = (slopes[0] - slope) * step * ratio / (1 - ratio)
-    return slope * past - left * expm1(np.log(ratio) / step * past)
+    left = float((slopes[0] - slope) * step * ratio / (1 - ratio))
+    return slope * past - left * expm1(float(np.log(ratio) / step) * past)
 
 
 def _outward(function: Costly, origin: float, direction: int) -> tuple[Array, Array]:

@@ -60,7 +60,7 @@ class _Problem:
         points[0], points[-1] = [[-3.0], [3.0]], x
         values = self.restricted(self.ordering.pivots)(points.reshape(d, -1))
         values = values[sorted(set(self.groups))[::-1]].reshape(-1, 2, len(x))
-        run = np.broadcast_to(grids.known_run(np.isfinite(values).all(0)), values.shape)
+        run = np.broadcast_to(grids.known_run(np.isfinite(values.sum(0))), values.shape)
         return all(
             ((s[0, 0] < -0.04) | (np.abs(s[0] - s[1]) < 0.03).all(0)).all()
             for s in (tail.slopes for tail in grids.tails(values, x, run))
@@ -115,6 +115,7 @@ def _expression(values: Array, nodes: Array, x: list[Expr]) -> Expr:
     return spline(*x)
 
 
+@quietly
 def limiting_prior(
     orderings: list[Ordering], sets: Sets | None, iterated: bool
 ) -> tuple[Ordering, Expr, Density]:

@@ -40,6 +40,7 @@ def iterated_reference_prior(design: Design, quantity: Quantity) -> Density:
     return replace(_reference(design, [[quantity]], None, True), rule="iterated_reference")
 
 
+@quietly
 def _reference(
     design: Design, groups: list[list[Quantity]], sets: SetsLike | None, iterated: bool = False
 ) -> Density:
