@@ -182,5 +182,8 @@ def adapt(
                 break
             weights = normalised(power * log_weight)
         keep = weights > 1e-12
-        current = current.refitted(x[:, keep], weights[keep], scales)
+        try:
+            current = current.refitted(x[:, keep], weights[keep], scales)
+        except np.linalg.LinAlgError:  # the points have run off to infinity, or coincide
+            break
     return best

@@ -16,16 +16,20 @@ from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, Points, stack
 from objbayes.numerics.memo import Memo
 from objbayes.numerics.peaks import Peak
-from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variables
+from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variable
 from objbayes.posterior.gaussian import Block, polynomial_in, quadratic_coordinates
 from objbayes.posterior.modes import climb_from
 from objbayes.posterior.propriety import probe_rays
-from objbayes.posterior.quadrature import improper
+from objbayes.posterior.quadrature import WORST_ERROR, improper
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
 _STARTS = 5
-_ZERO = constant(0)
+_EPSILON = float(np.finfo(float).eps)
+_ZERO, _X = constant(0), variable("x")
+_COLLAPSE = np.arange(
+    -1.5, -46, -1.5
+)  # steps down a log scale, to where rounding is the only spread
 
 
 def memo_of(likelihood: Likelihood) -> Memo:
@@ -38,8 +42,9 @@ def memo_of(likelihood: Likelihood) -> Memo:
 class Plan:
     """How to integrate the coordinates `inner` out, leaving x = (v, some outer coordinates).
 
-    `terms` computes from x the outer coordinates and the rest of the log prior. If v is `normal`
-    given them, it goes on to v's mean at a block of zeros, its own variance and its slopes.
+    `terms` computes from x the outer coordinates and the rest of the log prior. If the plan is
+    `tied`, v fixes a linear form in the block, plus any noise, at 0: `terms` then goes on to that
+    form's constant, the noise's variance and the form's slopes.
     """
 
     inner: list[int]
@@ -47,7 +52,7 @@ class Plan:
     chart: Chart
     from_u: Program
     terms: Program
-    normal: bool
+    tied: bool
 
 
 def led_by(name: str, scale: Scale, space: Space, kept: list[int]) -> Chart:
@@ -68,17 +73,17 @@ def _plan(
     kept: list[int],
     log_prior: Expr,
     terms: list[Expr],
-    variance: Expr | None,
+    tie: tuple[Expr, Expr] | None,
 ) -> Plan:
-    """Finish a plan. `terms` are written in v, as "x0", and the coordinates `kept` of u."""
-    x = variables("x", 1)[:1] + [space.u[i] for i in kept]
-    if variance is not None:
-        block = [space.u[i] for i in inner]
-        offset = substitute(quantity.v, dict.fromkeys(block, 0))
-        terms = [*terms, offset, variance, *(derivative(quantity.v, u) for u in block)]
+    """Finish a plan, from expressions of v, as _X, and the coordinates `kept` of u."""
+    x = [_X, *(space.u[i] for i in kept)]
+    if tie is not None:
+        (form, variance), block = tie, [space.u[i] for i in inner]
+        offset = substitute(form, dict.fromkeys(block, 0))
+        terms = [*terms, offset, variance, *(derivative(form, u) for u in block)]
     from_u = Program([quantity.v, *x[1:]], space.u)
     chart = led_by(quantity.name, quantity.scale, space, kept)
-    return Plan(inner, log_prior, chart, from_u, Program(terms, x), variance is not None)
+    return Plan(inner, log_prior, chart, from_u, Program(terms, x), tie is not None)
 
 
 def plan_for_chart(likelihood: Likelihood, prior: Density, chart: Chart) -> Plan | None:
@@ -87,28 +92,32 @@ def plan_for_chart(likelihood: Likelihood, prior: Density, chart: Chart) -> Plan
     space, quantity = chart.space, chart.quantity
 
     def make() -> Plan | None:
-        names = [*variables("x", 1), *(space.u[i] for i in chart.kept)]
+        names = [_X, *(space.u[i] for i in chart.kept)]
         seen, jacobian, solved = (
             substitute(part, dict(zip(chart.w, names, strict=True)))
             for part in (prior.seen_in(chart), chart.log_jacobian, chart.u[chart.replaced])
         )
         replaced = space.u[chart.replaced]
-        usable = [space.u[i] for i in sorted(quadratic, key=lambda i: i != chart.replaced)]
-        usable = polynomial_in(quantity.v, usable, 1)
+        usable = [space.u[i] for i in quadratic if i != chart.replaced]
+        if tied := chart.replaced in quadratic and chart.linear:
+            usable = polynomial_in(solved, usable, 1)
+        else:
+            usable = [u for u in usable if not solved.depends_on(u)]
         # The prior is either free of the block once v is known, or quadratic in it.
-        free = [u for u in usable if not seen.depends_on(u)]
-        curved = usable if len(free) == len(usable) else polynomial_in(prior.log, usable, 2)
-        block, flat = (free, True) if len(free) >= len(curved) else (curved, False)
-        if not (normal := replaced in block):
-            block = [u for u in block if not quantity.v.depends_on(u)]
-        if len(block) <= normal:
+        block, log_prior, rest = [u for u in usable if not seen.depends_on(u)], _ZERO, seen
+        if len(block) < len(usable):
+            usable = [replaced] * tied + [u for u in usable if not jacobian.depends_on(u)]
+            curved = polynomial_in(prior.log, usable, 2)
+            if (replaced in curved) == tied and len(curved) - tied > len(block):
+                block, log_prior, rest = curved[tied:], prior.log, jacobian
+        if not block:
             return None
+        block += [replaced] * tied
         inner = [i for i, u in enumerate(space.u) if u in block]
         outer = [solved if u is replaced else u for u in space.u if u not in block]
-        rest = (seen if flat else jacobian) - (jacobian if normal else 0)
         kept = [i for i in chart.kept if i not in inner]
-        log_prior, variance = _ZERO if flat else prior.log, _ZERO if normal else None
-        return _plan(space, inner, quantity, kept, log_prior, [*outer, rest], variance)
+        tie = (replaced - solved, _ZERO) if tied else None
+        return _plan(space, inner, quantity, kept, log_prior, [*outer, rest], tie)
 
     key = ("collapse", prior, chart, *quadratic)
     return likelihood.design.memo.get(key, make) if quadratic else None
@@ -131,7 +140,11 @@ def plan_for_noisy(
     inner, log_prior = _split(likelihood, prior, usable)
     kept = [i for i in range(len(space)) if i not in inner]
     terms = [*(space.u[i] for i in kept), prior.log - log_prior]
-    return _plan(space, inner, mean, kept, log_prior, terms, variance) if inner else None
+    return (
+        _plan(space, inner, mean, kept, log_prior, terms, (mean.v - _X, variance))
+        if inner
+        else None
+    )
 
 
 def plan_for_outer(likelihood: Likelihood, prior: Density) -> Plan | None:
@@ -145,7 +158,7 @@ def plan_for_outer(likelihood: Likelihood, prior: Density) -> Plan | None:
     u = space.u[first]
     quantity = Quantity(space.names[first], u, u, Scale.of(space.domains[first]))
     terms = [u, *(space.u[i] for i in kept), prior.log - log_prior]
-    terms = [substitute(term, {u: variables("x", 1)[0]}) for term in terms]
+    terms = [substitute(term, {u: _X}) for term in terms]
     return _plan(space, inner, quantity, kept, log_prior, terms, None)
 
 
@@ -163,77 +176,85 @@ class Collapsed(Target):
     def settle(self, members: Array, u: Array, value: Array) -> None:
         """Do nothing: rounding is checked once, at the mode."""
 
-    def _parts(self, members: Array, x: Points) -> tuple[Array, Array, Array]:
-        """Return the log density of the outer coordinates, and the mean and variance of v."""
-        terms, count = self.plan.terms(*x), len(self.block.outer)
-        given = self.block.conditional(members, terms[:count])
-        value = given.log_mass + terms[count]
-        if not self.plan.normal:
-            return (
-                np.where(np.isnan(stack(terms[:count])).any(0), -np.inf, value),
-                x[0],
-                np.ones(()),
-            )
-        offset, variance, *rest = terms[count + 1 :]
-        slopes = np.moveaxis(stack(rest), 0, -1)
-        length = ((slopes[..., None, :] @ given.root) ** 2).sum((-2, -1))
-        return value, offset + (slopes * given.mean).sum(-1), variance + length * given.spread**2
-
     def __call__(self, members: Array, w: Points, strict: bool = False) -> Array:
         """Return values of shape (K, L)."""
-        value, mean, variance = self._parts(members, w)
-        if self.plan.normal:
-            value = value - 0.5 * ((w[0] - mean) ** 2 / variance + np.log(2 * np.pi * variance))
+        terms, count = self.plan.terms(*w), len(self.block.outer)
+        given = self.block.conditional(members, terms[:count])
+        value = given.log_mass + terms[count]
+        if self.plan.tied:
+            offset, variance, *rest = terms[count + 1 :]
+            slopes = np.moveaxis(stack(rest), 0, -1)
+            length = ((slopes[..., None, :] @ given.root) ** 2).sum((-2, -1))
+            miss = offset + (slopes * given.mean).sum(-1)
+            variance = variance + length * given.spread**2
+            value = value - 0.5 * (miss**2 / variance + np.log(2 * np.pi * variance))
+        else:
+            value = np.where(np.isnan(stack(terms[:count])).any(0), -np.inf, value)
         return np.where(value == np.inf, np.nan, value)
+
+    def _starts(self) -> tuple[Array, Array]:
+        """Return the best starting points x (r, C, members), and their step sizes."""
+        likelihood, block, members = self.likelihood, self.block, self.likelihood.members
+        domains, trials = likelihood.design.space.domains, [block.start[:, None]]
+        for i in (i for i in block.outer if domains[i].transformed):
+            trials.append(trials[0] + np.eye(len(domains))[i, :, None, None] * _COLLAPSE[:, None])
+        if not block.only_scales:
+            trials.append(candidates(likelihood, wide=True)[0])
+        u = np.concatenate(trials, axis=1)
+        u[block.inner] = np.moveaxis(block.conditional(members, u[block.outer]).mean, -1, 0)
+        x = np.nan_to_num(stack(self.plan.from_u(*u), u[0].shape), posinf=0.0, neginf=0.0)
+        best = np.argsort(-np.fmax(self(members, x), -np.inf), axis=0, kind="stable")
+        best = best[None, : 1 if block.only_scales else _STARTS]
+        u, x = (np.take_along_axis(part, best, axis=1) for part in (u, x))
+        moved = u[:, None] + np.eye(len(u))[:, :, None, None] * block.steps[:, None, None]
+        sd = np.abs(stack(self.plan.from_u(*moved), moved[0].shape) - x[:, None]).max(1)
+        return x, np.where((sd > 0) & np.isfinite(sd), sd, 1.0)
 
     def locate(self) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
         """Find each member's modes, and the members with no proper posterior."""
-        likelihood, block, members = self.likelihood, self.block, self.likelihood.members
-        u = block.start[:, None]
-        if not block.only_scales:
-            u = candidates(likelihood, wide=True)[0]
-        x = stack(self.plan.from_u(*u), u[0].shape)
-        moved = [
-            stack(self.plan.from_u(*(u + step[:, None, None] * block.steps[:, None])), u[0].shape)
-            for step in np.eye(len(u))[block.outer]
-        ]
-        sd = np.abs(np.array([x, *moved]) - x).max(0)
-        value, mean, variance = self._parts(members, x)
-        if self.plan.normal:
-            x[0], sd[0] = mean, np.sqrt(variance)
-        value = np.fmax(np.broadcast_to(value, x[0].shape), -np.inf)
-        best = np.argsort(-value, axis=0, kind="stable")[None, :_STARTS]
-        x, sd = (np.take_along_axis(part, best, axis=1) for part in (x, sd))
-        sd = np.where((sd > 0) & np.isfinite(sd), sd, 1.0)
-        basis = np.moveaxis(sd, 0, -1)[..., None] * np.eye(len(x))
-        peak, others = climb_from(self, members, x, basis)
-        directions = probe_rays(self, members, peak).divergences
+        members, (x, sd) = self.likelihood.members, self._starts()
+        peak, others = climb_from(
+            self, members, x, np.moveaxis(sd, 0, -1)[..., None] * np.eye(len(x))
+        )
+        probe = probe_rays(self, members, peak)
+        if probe.members.size:  # the density rises again, as a ratio's does beyond its pole
+            rises = np.repeat(peak.x.T[:, None], len(probe.rises[0]), axis=1)
+            rises[:, :, probe.members] = probe.rises
+            starts = np.concatenate([peak.x.T[:, None], x[:, 1:], rises], axis=1)
+            basis = np.tile(peak.basis, (starts.shape[1], 1, 1, 1))
+            peak, others = climb_from(self, members, starts, basis)
         failures: dict[int, ObjbayesError] = {
-            member: improper(self.prior, direction) for member, direction in directions.items()
+            member: improper(self.prior, text) for member, text in probe.divergences.items()
         }
-        return peak, others, {**failures, **self._degenerate(peak)}
+        return peak, others, {**failures, **self._degenerate(x[:, 0])}
 
-    def _degenerate(self, peak: Peak) -> dict[int, ObjbayesError]:
-        """Refuse a block that is singular, or narrower than rounding because the fit is exact."""
-        block, members = self.block, self.likelihood.members
-        outer = self.plan.terms(*peak.x.T[:, None])[: len(block.outer)]
-        given = block.conditional(members, outer)
-        sd = (np.linalg.norm(given.root, axis=-1) * given.spread[..., None])[0]
-        size = np.abs(given.mean[0]).max(-1) / np.sqrt(self.likelihood.size)
+    def rounding(self, x: Array) -> Array:
+        """Return each member's rounding error at x (r, members), in the block's own spread."""
+        block = self.block
+        outer = self.plan.terms(*x[:, None])[: len(block.outer)]
+        given = block.conditional(self.likelihood.members, outer)
+        sd = np.linalg.norm(given.root, axis=-1) * given.spread[..., None]
+        return np.asarray(_EPSILON * ((np.abs(given.mean) / sd).max(-1)[0] + block.condition))
+
+    def _degenerate(self, x: Array) -> dict[int, ObjbayesError]:
+        """Refuse a block that is singular, or as narrow as rounding because the fit is exact."""
+        block, rounding = self.block, self.rounding(x)
         names = ", ".join(self.likelihood.design.space.names[i] for i in block.inner[:8])
+        refusal = f"The posterior under the {self.prior.rule} prior is improper:"
         failures: dict[int, ObjbayesError] = {}
-        for member in np.flatnonzero(~(sd.max(-1) > 1e-13 * size)):
-            cause = (
-                "the model fits the data exactly, to within rounding"
-                if np.isfinite(block.condition[member])
-                else f"the data do not determine all of {names}"
-            )
-            failures[int(member)] = ImproperPosteriorError(
-                f"The posterior under the {self.prior.rule} prior is improper: {cause}."
-            )
-        for member in np.flatnonzero(block.condition > 1e11):
-            failures[int(member)] = AccuracyError(
-                f"The data hardly tell {names} apart (condition number "
-                f"{block.condition[member]:.0e}). Centre the covariates, or use a formula."
-            )
+        for member in map(int, np.flatnonzero(~(rounding < WORST_ERROR))):
+            if np.isnan(block.condition[member]):
+                failures[member] = ImproperPosteriorError(
+                    f"{refusal} the data do not determine all of {names}."
+                )
+            elif _EPSILON * block.condition[member] > WORST_ERROR / 2:
+                failures[member] = AccuracyError(
+                    f"The data hardly tell {names} apart (condition number "
+                    f"{block.condition[member]:.0e}). Centre the covariates, or use a formula."
+                )
+            else:
+                failures[member] = ImproperPosteriorError(
+                    f"{refusal} the model fits the data exactly, to within rounding, so they show "
+                    "no spread."
+                )
         return failures

@@ -13,7 +13,7 @@ from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import quietly
 from objbayes.posterior.atoms import enumerate_atoms
 from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
-from objbayes.posterior.distribution import Distribution
+from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.quadrature import MOST_PARAMETERS, Marginals, integrate, integrate_located
 from objbayes.posterior.sampled import sample_marginals
 from objbayes.priors.density import Density
@@ -40,7 +40,11 @@ def exactly(
     if not (target.block.only_scales or affordable(likelihood, left, len(plan.inner))):
         return None
     tolerance = tolerance or (_EXACT_TOLERANCE if left <= 2 else None)
-    result = integrate_located(target, *target.locate(), tolerance)
+    peak, others, failures = target.locate()
+    result = integrate_located(target, peak, others, failures, tolerance)
+    if isinstance(found := result.distribution, Interpolated):
+        error = found.error + target.rounding(peak.x.T)[result.solved]
+        result = replace(result, distribution=replace(found, error=error))
     return replace(result, method=EXACT)
 
 

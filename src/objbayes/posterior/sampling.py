@@ -15,6 +15,7 @@ from objbayes.numerics.peaks import Peak
 from objbayes.numerics.transport import Transport, adapt, effective_size, normalised
 from objbayes.posterior.collapsed import Collapsed, memo_of, plan_for_outer
 from objbayes.posterior.empirical import HEAVIEST, tail_index
+from objbayes.posterior.gaussian import Block
 from objbayes.posterior.quadrature import improper
 from objbayes.posterior.search import funnel, in_blocks, search
 from objbayes.posterior.target import Target
@@ -64,8 +65,9 @@ class Sampler:
         self._block = target.block if isinstance(target, Collapsed) else None
         self._samples = Memo()
         self.cost = cost_per_point(target.likelihood)
-        if self._block is not None and self._block.only_scales:
-            self.cost = 4 * len(target.likelihood.design.space)
+        if self._block is not None:
+            d = len(target.likelihood.design.space)
+            self.cost = 4 * d if self._block.only_scales else d * self.cost
 
     def _log_share(self, mode: int, x: Array) -> Array:
         """Return the log posterior, times the smooth share of it that belongs to one mode."""
@@ -219,6 +221,10 @@ def unsampled(cause: str) -> AccuracyError:
     )
 
 
+def _worthwhile(block: Block) -> bool:
+    return block.only_scales or len(block.inner) > 4
+
+
 @quietly
 def samplers(likelihood: Likelihood, prior: Density) -> list[Sampler | ObjbayesError]:
     """Return a sampler for each data set, or the reason why it has no posterior."""
@@ -229,12 +235,15 @@ def samplers(likelihood: Likelihood, prior: Density) -> list[Sampler | ObjbayesE
         if len(design.space) > 2:
             key = ("outer", prior, likelihood.term.term)
             plan = design.memo.get(key, lambda: plan_for_outer(likelihood, prior))
-        if plan is None:
+        collapsed = None if plan is None else Collapsed(likelihood, prior, plan)
+        peak, others, failures = (None, None, {}) if collapsed is None else collapsed.locate()
+        # A small block that must be solved afresh at each point costs more than it gains.
+        if collapsed is None or peak is None or not _worthwhile(collapsed.block):
             target = Target(likelihood, prior, design.plain_chart)
-            peak, others, failures = search(target)
+            peak, others, more = search(target)
+            failures = {**more, **failures}
         else:
-            target = Collapsed(likelihood, prior, plan)
-            peak, others, failures = target.locate()
+            target = collapsed
         found: list[Sampler | ObjbayesError] = []
         for m in map(int, likelihood.members):
             modes = peak[[m]]
