@@ -27,7 +27,7 @@ def weibull_quantile(n, prior):
     return fit, "quantile(0.2)", fit["quantile(0.2)"]
 
 
-def rate(case, prior, method, error, sizes=(100, 400)):
+def rate(case, prior, method, error, sizes=(1600, 6400)):
     """Return the exponent of n in the largest error."""
     errors = []
     for n in sizes:
@@ -71,7 +71,7 @@ def test_posterior_approximations(case, method, error):
 
 
 def test_laplace_marginal():
-    order = rate(weibull_quantile, "reference", "laplace", cdf_error, (10, 40))
+    order = rate(weibull_quantile, "reference", "laplace", cdf_error, (40, 160))
     assert_allclose(order, -1.5, atol=0.15)
     # It is exact for a normal mean, whose polynomial tails it must follow.
     y = np.array([0.3, 1.1, 2.9, 3.4])

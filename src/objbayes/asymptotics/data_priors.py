@@ -16,6 +16,7 @@ from objbayes.priors.density import Density
 from objbayes.priors.jeffreys import jeffreys_prior
 
 _NOTES = ("This prior is data-dependent.",)
+_NEGLIGIBLE = 300.0  # a fall in the log likelihood
 
 
 def _jeffreys(design: Design) -> Density:
@@ -72,7 +73,9 @@ def data_jeffreys_prior(likelihood: Likelihood, quantity: Quantity) -> Density:
     def log_density(u: Array) -> Array:
         members = np.zeros(u.shape[1], dtype=int)
         sign, size = np.linalg.slogdet(canonical.information(members, u.T))
-        return np.where(sign > 0, size / 2, np.where(np.isnan(size), np.nan, -np.inf))
+        # Far from the data the information is a small difference of large terms.
+        known = likelihood(likelihood.members, u[:, :, None])[:, 0] > best.value - _NEGLIGIBLE
+        return np.where(known & ~np.isnan(size), np.where(sign > 0, size / 2, -np.inf), np.nan)
 
     offsets = scatter(len(space), 120) * np.repeat([2.0, 4.0, 8.0], 40)
     u = best.u.T + np.linalg.cholesky(best.covariance[0]) @ offsets

@@ -102,9 +102,10 @@ class Pivot:
     def _root(self, members: Array, step: Step) -> Array:
         """Return r, which very near the m.l.e. is found more accurately from the slope."""
         r = self.profile.root(members, step)
-        if (tiny := np.abs(r) < 1e-3).any():
+        if (tiny := np.abs(r) < 3e-3).any():
             gap = self.profile.centre[members] - step.v
-            r = np.where(tiny, np.copysign(np.sqrt(np.abs(gap * step.slope)), gap), r)
+            square = (2 * gap * step.slope + (gap / self.profile.se[members]) ** 2) / 3
+            r = np.where(tiny, np.copysign(np.sqrt(np.abs(square)), gap), r)
         return r
 
     def _statistic(self, members: Array, step: Step, r: Array) -> Array:
