@@ -71,6 +71,13 @@ def test_prediction_on_the_original_scale(unit):
     assert_allclose(stats.t.cdf(t, 42) @ weights, P, atol=1e-4 + found.error)
 
 
+def test_the_median_on_the_original_scale():
+    weights, beta, s = on_grid(BEARINGS, np.ones((23, 1)))
+    found = ob.fit("box_cox", BEARINGS)["median"]
+    t = (special.boxcox(found.ppf(P)[:, None], POWERS) - beta[0]) / s * 23**0.5
+    assert_allclose(stats.t.cdf(t, 22) @ weights, P, atol=1e-5 + found.error)
+
+
 def test_the_prior_in_the_declared_parameters():
     prior = ob.fit("box_cox", BEARINGS)["power"].prior
     sigma, power = np.array([0.5, 2.0, 7.0]), np.array([-0.5, 0.1, 1.2])

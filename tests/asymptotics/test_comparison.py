@@ -40,7 +40,15 @@ def test_command_line():
 
 @pytest.mark.parametrize(
     "method",
-    ["rstar", "lugannani_rice", "bayes_rstar", "laplace", "edgeworth", "strong_matching", "data_jeffreys"],
+    [
+        "rstar",
+        "lugannani_rice",
+        "bayes_rstar",
+        "laplace",
+        "edgeworth",
+        "strong_matching",
+        "data_jeffreys",
+    ],
 )
 def test_methods_run_in_coverage_studies(method):
     """For an exponential rate they all come close to the exact interval, sample by sample."""

@@ -40,12 +40,12 @@ def _moved(u: list[Expr], constant: Array, log_unit: float) -> list[Expr]:
     return [*moved, log_sigma + x, power]
 
 
-class _Rescaled(Layout):
+class Rescaled(Layout):
     """A layout whose coordinates belong to the response divided by exp(log_unit)."""
 
     def __init__(self, inner: Layout, model: Model, constant: Array, log_unit: float) -> None:
         super().__init__(model, inner.link)
-        self._inner, self._constant, self._log_unit = inner, constant, log_unit
+        self._inner, self._constant, self.log_unit = inner, constant, log_unit
         self.settings, self.description = inner.settings, inner.description
         for method in ("loadings", "encode", "offsets", "check_names"):
             setattr(self, method, getattr(inner, method))
@@ -60,7 +60,7 @@ class _Rescaled(Layout):
         if not isinstance(space, CoefficientSpace):  # one mean is one coefficient
             (mean, _), *others = space.parameters.items()
             space = CoefficientSpace([mean], np.eye(1), dict(others))
-        u, log_unit = space.u, self._log_unit
+        u, log_unit = space.u, self.log_unit
         outer = dict(zip(u, _moved(u, self._constant, log_unit), strict=True))
         space.scalars = {name: substitute(x, outer) for name, x in space.scalars.items()}
         space.values = dict(space.scalars)
@@ -71,7 +71,7 @@ class _Rescaled(Layout):
     def _declared(self, scope: Scope) -> Scope:
         if scope.given is None:
             return replace(scope, model=self.model)
-        mu, log_sigma, power = _moved(list(scope.given), np.ones(1), self._log_unit)
+        mu, log_sigma, power = _moved(list(scope.given), np.ones(1), self.log_unit)
         names = dict(zip(self.model.parameters, (mu, exp(log_sigma), power), strict=True))
         return replace(scope, model=self.model, extra={**scope.extra, **names})
 
@@ -98,7 +98,7 @@ def rescaled(likelihood: Likelihood, in_units: Callable[[Model, float], Model]) 
         return likelihood
     log_unit = float(likelihood.summary[0][0, 0])
     model = in_units(design.model, log_unit)
-    layout = _Rescaled(inner, model, constant, log_unit)
+    layout = Rescaled(inner, model, constant, log_unit)
     return replace(
         likelihood, design=replace(design, model=model, space=layout.space(), layout=layout)
     )

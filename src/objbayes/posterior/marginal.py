@@ -11,6 +11,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import quietly
+from objbayes.posterior import powers
 from objbayes.posterior.atoms import enumerate_atoms
 from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
 from objbayes.posterior.distribution import Distribution, Interpolated
@@ -74,6 +75,8 @@ def marginal(
     likelihood: Likelihood, prior: Density, quantity: Quantity
 ) -> tuple[Distribution, str]:
     """Return the posterior of `quantity` for one data set and the route's name, or raise."""
+    if mixture := powers.power_marginal(likelihood, prior, quantity):
+        return mixture, powers.METHOD
     d = len(likelihood.design.space)
     result, chart = marginals(likelihood, prior, quantity), _chart(likelihood, prior, quantity)
     failure = result.failures.get(0)

@@ -16,6 +16,7 @@ from objbayes.models.scales import Scale, V
 from objbayes.numerics.arrays import Array, Points, quietly, stack
 from objbayes.numerics.peaks import Peak, climb
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
+from objbayes.posterior import powers
 from objbayes.posterior.collapsed import led_by, plan_for_noisy
 from objbayes.posterior.counts import count_mixture
 from objbayes.posterior.distribution import Distribution
@@ -56,6 +57,8 @@ def predictive(
     likelihood: Likelihood, prior: Density, given: Sequence[Expr]
 ) -> tuple[Distribution, str]:
     """Return the predictive distribution for one data set, and the route's name."""
+    if mixture := powers.power_predictive(likelihood, prior, given):
+        return mixture, powers.METHOD
     design, domain = likelihood.design, observable(likelihood)
     form = design.model.law.form
     if not (form.discrete or likelihood.walled or form.bounds):
