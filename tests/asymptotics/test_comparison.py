@@ -30,11 +30,10 @@ def test_the_posterior_stands_where_the_formulas_do_not():
 
 
 def test_command_line():
-    command = ["compare", "example:ball_bearings", "--model", "weibull", "--of", "shape"]
-    result = CliRunner().invoke(main, [*command, "--value", "1", "--json"])
-    rows = json.loads(result.output)["quantities"]["shape"]["methods"]
+    command = ["fit", "example:ball_bearings", "--model", "weibull", "--of", "shape", "--compare"]
+    result = CliRunner().invoke(main, [*command, "--json"])
+    rows = json.loads(result.output)["comparisons"]["shape"]["methods"]
     assert_allclose(rows["rstar"]["interval"], (1.4306, 2.7078), atol=5e-5)
-    assert rows["rstar"]["pvalue"] < 1e-3
     assert "lugannani_rice" in CliRunner().invoke(main, command).output
 
 

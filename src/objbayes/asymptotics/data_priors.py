@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from objbayes.asymptotics.mixtures import log_retained
+from objbayes.asymptotics.mixtures import check_mixture, log_retained
 from objbayes.errors import AccuracyError, NoPriorError
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
@@ -12,6 +12,7 @@ from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, Points, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
 from objbayes.numerics.tables import direct
+from objbayes.posterior.marginal import affordable
 from objbayes.priors.density import Density
 from objbayes.priors.jeffreys import jeffreys_prior
 
@@ -137,11 +138,7 @@ def wasserman_prior(likelihood: Likelihood, quantity: Quantity) -> Density:
     def factor(u: Array) -> Array:
         return log_retained(likelihood, likelihood.members, u[:, :, None])[:, 0]
 
-    if not np.isfinite(factor(np.zeros((len(design.space), 1)))).all() and likelihood.size < 2:
-        raise NoPriorError(
-            "The wasserman prior needs an observation for each component. Add data, or pass a "
-            "proper prior."
-        )
+    check_mixture(likelihood)
     base = _jeffreys(design)
     log = base.log + direct(factor, len(design.space))(*design.space.u)
     return Density("wasserman", log, error=base.error, notes=_NOTES)
@@ -162,7 +159,9 @@ def batch_form(
 
     Return None if the rule must be applied to each data set in turn.
     """
-    if rule != "wasserman" or len(likelihood.design.space) > 3:
+    # Only quadrature sees the likelihood through its values alone.
+    if rule != "wasserman" or not affordable(likelihood, len(likelihood.design.space)):
         return None
+    check_mixture(likelihood)
     parts = {f.name: getattr(likelihood, f.name) for f in fields(likelihood) if f.init}
     return _Retained(**parts), _jeffreys(likelihood.design)

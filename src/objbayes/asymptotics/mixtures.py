@@ -6,7 +6,7 @@ them to one component is removed if that component alone cannot determine the pa
 
 import numpy as np
 
-from objbayes.errors import NoPriorError
+from objbayes.errors import DataError, NoPriorError
 from objbayes.models.form import Form
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array, Points, logsumexp, quietly, scatter, stack
@@ -33,8 +33,8 @@ def _components(form: Form) -> tuple[Expr, Expr]:
     return pairs[0]
 
 
-def _log_odds(form: Form) -> Program:
-    """Compute, for each component that is not enough by itself, the log odds against it."""
+def _log_odds(form: Form) -> list[Expr]:
+    """Return, for each component that is not enough by itself, the log odds against it."""
     first, second = _components(form)
     z, rest = 1.5 * scatter(len(form.z), 40), scatter(len(form.inputs), 1)[len(form.z) :]
 
@@ -48,15 +48,30 @@ def _log_odds(form: Form) -> Program:
         return int(np.linalg.matrix_rank(np.hstack(tables), tol=1e-8))
 
     needed = rank(first, second)
-    odds = [b - a for a, b in ((first, second), (second, first)) if rank(a) < needed]
-    return Program(odds, form.inputs)
+    return [b - a for a, b in ((first, second), (second, first)) if rank(a) < needed]
+
+
+def check_mixture(likelihood: Likelihood) -> None:
+    """Refuse a model that is no mixture, and data that cannot be allocated."""
+    model = likelihood.design.model
+    needed = len(model.memo.get("log odds", lambda: _log_odds(model.law.form)))
+    if not likelihood.complete:
+        raise NoPriorError(
+            "The wasserman prior is for data without censoring or truncation. Pass a proper prior."
+        )
+    if likelihood.size < needed:
+        raise DataError(
+            f"{likelihood.size:g} observation is too few for a mixture with {needed} unknown "
+            "components. Add data, or pass a proper prior."
+        )
 
 
 @quietly
 def log_retained(likelihood: Likelihood, members: Array, u: Points) -> Array:
     """Return the log of the share, of shape (K, L), at points with two axes."""
     design = likelihood.design
-    program = design.model.memo.get("mixture", lambda: _log_odds(design.model.law.form))
+    form = design.model.law.form
+    program = design.model.memo.get("mixture", lambda: Program(_log_odds(form), form.inputs))
     inputs = [*likelihood.data(members), *design.model_points(u)]
     weights = likelihood.weights[:, None, None]
     # With S = sum(softplus(odds)), a component holds the whole sample with probability exp(-S).
