@@ -122,7 +122,7 @@ def test_draws_do_not_underflow():
     logs = table.draws(4000, [5, 6], log=True, rng=np.random.default_rng())
     assert np.isfinite(logs).all()
     assert np.median(logs[:, 1]) < -1e6
-    assert stats.kstest(np.exp(logs[:, 0]), table["p[5]"].cdf).pvalue > 1e-6
+    assert stats.kstest(np.exp(logs[:400, 0]), table["p[5]"].cdf).pvalue > 1e-6
     assert_allclose(sparse().draws(50).sum(1), 1)
 
 

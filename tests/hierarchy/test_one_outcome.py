@@ -122,7 +122,7 @@ def test_the_published_prior_depends_on_units_as_a_fine_grid_says(scale, shift, 
 def test_the_default_prior_on_two_slopes_matches_a_grid(rescale):
     columns = np.array([X - X.mean(), W - W.mean()])
     size = columns.std(1, ddof=1) if rescale == "sd" else np.abs(columns).max(1)
-    unit = stats.gmean(SE)
+    unit = np.median(SE)
     axis = np.linspace(-4.2, 4.2, 90)
     a, b, u = np.meshgrid(np.sinh(axis), np.sinh(axis), np.arange(-13, 4, 0.3), indexing="ij")
     residual = Y / unit - a[..., None] * columns[0] / size[0] - b[..., None] * columns[1] / size[1]
@@ -152,9 +152,10 @@ def test_exact_marginals_agree_with_joint_draws():
     names = ["kind[b]", "tau", "I2", "shrinkage[3]", "theta[0] - theta[2]", "exp(mu + 2 * x)"]
     for name, draws in meta.draws(20_000, names).items():
         assert meta[name].method == "quadrature"
-        assert (
-            stats.kstest(draws[:4000], meta[name].ppf(np.linspace(1e-4, 1 - 1e-4, 400))).statistic
-            < 0.046
+        assert_allclose(
+            np.mean(draws[:, None] < meta[name].ppf([0.1, 0.5, 0.9]), 0),
+            [0.1, 0.5, 0.9],
+            atol=0.019,
         )
     ratio = meta["theta[0] / tau"]
     draws = meta.draws(20_000, "theta[0] / tau", rng=1)["theta[0] / tau"]

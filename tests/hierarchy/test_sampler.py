@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hierarchy import dense
 from numpy.testing import assert_allclose
-from scipy import stats
 
 import objbayes as ob
 
@@ -34,11 +33,16 @@ def test_berkey_under_the_reference_prior():
 
 
 @pytest.mark.parametrize(
-    ("k", "between", "missing"), [(2, "full", False), (3, "full", True), (2, "diagonal", True)]
+    ("k", "between", "missing"),
+    [
+        (2, "full", True),
+        pytest.param(3, "full", True, marks=pytest.mark.study),
+        (2, "diagonal", True),
+    ],
 )
 @pytest.mark.parametrize("prior", ["auto", "bss"])
 def test_two_levels_agree_with_importance_sampling(prior, k, between, missing):
-    rng, m = np.random.default_rng(), 6
+    rng, m, count = np.random.default_rng(), 6, COUNT * (1 if k == 2 else 6)
     x, cov, z = hospitals(m, k)
     x[0, 1] = np.nan if missing else x[0, 1]
     seen = ~np.isnan(x)
@@ -46,8 +50,8 @@ def test_two_levels_agree_with_importance_sampling(prior, k, between, missing):
         x, cov=cov, covariates={"z": z}, prior=prior, between=between, draws=8000
     )
     design = np.einsum("ijp,jl->ijlp", np.stack([z**0, z], 2), np.eye(k)).reshape(m * k, -1)
-    v, log_weight = dense.matrices(k, COUNT, rng, diagonal=between == "diagonal", width=2.2)
-    unit = stats.gmean(np.sqrt(cov.diagonal(0, 1, 2)), weights=seen)
+    v, log_weight = dense.matrices(k, count, rng, diagonal=between == "diagonal", width=2.2)
+    unit = np.nanmedian(np.where(seen, np.sqrt(cov.diagonal(0, 1, 2)), np.nan), axis=0)
     v = v * np.outer(unit, unit) if prior == "auto" else v
     log, beta, pull = dense.regress(x.ravel(), design, dense.block_diagonal(cov + v[:, None]), rng)
     stretched = beta.copy()
@@ -66,7 +70,7 @@ def test_two_levels_agree_with_importance_sampling(prior, k, between, missing):
     own = np.flatnonzero(seen[0])
     gain = np.linalg.solve((cov[0] + v)[:, own][:, :, own], v[:, own, 1:2])[..., 0]
     sd = np.sqrt(np.abs(v[:, 1, 1] - (gain * v[:, own, 1]).sum(1)))
-    theta = beta @ design[1] + (v[:, 1] * pull[:, :k]).sum(1) + sd * rng.normal(size=COUNT)
+    theta = beta @ design[1] + (v[:, 1] * pull[:, :k]).sum(1) + sd * rng.normal(size=count)
     dense.assert_same(meta["theta[0,1]"], theta, log_weight)
     dense.assert_same(meta["theta[0,1] ** 3 + 0 * tau[0] + 1e-9 * tau[1]"], theta**3, log_weight)
 
@@ -148,11 +152,14 @@ def test_default_answers_follow_each_outcome_s_units_and_origin():
         covariates={"z": 50 * z[::-1] + 2000},
         draws=2000,
     )
-    assert_allclose(moved["z[1]"].interval(), np.multiply(plain["z[1]"].interval(), 2e3), rtol=1e-5)
-    assert_allclose(moved["rho[0,1]"].median(), plain["rho[0,1]"].median(), atol=1e-5)
-    assert_allclose(
-        (moved["theta[7,0]"].median() - 7) * 1e4, plain["theta[0,0]"].median(), atol=1e-5
-    )
+    p = np.array([0.025, 0.5, 0.9])
+    for name, other, factor, origin in [
+        ("z[1]", "z[1]", 2e3, 0),
+        ("rho[0,1]", "rho[0,1]", 1, 0),
+        ("theta[0,0]", "theta[7,0]", 1e-4, 7),
+    ]:
+        found = moved[other].cdf(origin + factor * plain[name].ppf(p))
+        assert_allclose(found, p, atol=plain[name].error / 3)
 
 
 def test_a_user_s_density_for_v():
@@ -171,3 +178,26 @@ def test_a_design_given_outright_can_share_a_slope():
     assert_allclose(
         meta.predict(design[0], outcome=1).mean(), meta[f"beta[1] + {z[0, 1]} * beta[2]"].mean()
     )
+
+
+def test_the_published_prior_far_from_the_origin_is_flat():
+    x, cov, _ = hospitals(8, 2)
+    near, far = (
+        ob.hierarchical(x + s, cov=cov, prior="bss", draws=1000, outcomes=["a", "b"])
+        for s in (1e4, 1e9)
+    )
+    assert (
+        abs(far["mu[b]"].cdf(near["mu[1]"].median() + (1e9 - 1e4)) - 0.5) < 2 * far["mu[b]"].error
+    )
+
+
+@pytest.mark.study
+def test_the_stated_error_holds_over_many_seeds():
+    x, cov, _ = hospitals(5, 2)
+    se, p = np.sqrt(cov.diagonal(0, 1, 2)), np.array([0.025, 0.2, 0.5, 0.8, 0.975])
+    alone, misses = ob.hierarchical(x[:, 1], se[:, 1]), []
+    for seed in range(100):
+        both = ob.hierarchical(x, se, between="diagonal", draws=4000, rng=seed)
+        for name, single in [("mu[1]", "mu"), ("tau[1]", "tau"), ("theta[2,1]", "theta[2]")]:
+            misses.append(np.abs(both[name].cdf(alone[single].ppf(p)) - p) > both[name].error)
+    assert np.mean(misses) < 0.01

@@ -184,7 +184,7 @@ class Hierarchy(HierarchyOutput):
         if outcome is not None and of is not None:
             raise ModelError("Give outcome= or of=, not both: of= names its outcome, as in new[0].")
         if self._coding is not None:
-            if not isinstance(at or {}, Mapping) if np.ndim(at) == 0 else True:
+            if at is not None and not isinstance(at, Mapping):
                 raise ModelError(f"Give the new unit's covariates by name, not as {at!r:.60}.")
             columns = {name: [value] for name, value in {**(at or {}), **covariates}.items()}
             design = stacked(self._coding.matrix(columns, 1, self.k))[0]
@@ -224,7 +224,7 @@ class Hierarchy(HierarchyOutput):
 
     @quietly
     def units(self, level: float = 0.95) -> dict[str, Array]:
-        """Return every θ's `median`, `low`, `high` and `mean`, and its mean `shrinkage`, at once."""
+        """Return every θ's `median`, `low`, `high` and `mean`, and its mean `shrinkage`."""
         check_level(level)
         posterior, p = self.posterior, np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]])
         given, table = posterior.engine.conditionals, np.empty((5, self.m, self.k))
@@ -243,13 +243,13 @@ class Hierarchy(HierarchyOutput):
     def draws(
         self, size: int = 4000, of: Sequence[str] | None = None, *, rng: Any = None
     ) -> dict[str, Array]:
-        """Draw the quantities `of` jointly: by default the parameters, and "theta" for every unit."""
+        """Draw the quantities `of` jointly: by default the parameters, and all of "theta"."""
         check_count("size", size, MOST_DRAWS)
         names = [of] if isinstance(of, str) else of or [*self.parameters, "theta"]
         if size * (len(names) + self.m * self.k * ("theta" in names)) > _MOST_DRAWN:
             raise ModelError(
-                f"{size:,} draws of {self.m:,} units would be over {_MOST_DRAWN:,} numbers. Ask for "
-                "fewer, or name the quantities with of=."
+                f"{size:,} draws of {self.m:,} units would be over {_MOST_DRAWN:,} numbers. Ask "
+                "for fewer, or name the quantities with of=."
             )
         values, out = self.posterior.draw(size, np.random.default_rng(seed_of(rng))), {}
         for name in names:
@@ -288,8 +288,8 @@ class Hierarchy(HierarchyOutput):
                 notes.append(f"{what}: {listed}{', ...' * (len(labels) > _MOST_LISTED)}")
         if "ess" in (found := self.diagnostics):
             notes.append(
-                f"{found['draws']:,} draws in {found['chains']} chains: least effective sample size "
-                f"{found['ess']:,.0f}, greatest R-hat {found['rhat']:.3f}."
+                f"{found['draws']:,} draws in {found['chains']} chains: least effective sample "
+                f"size {found['ess']:,.0f}, greatest nested R-hat {found['rhat']:.3f}."
             )
         return replace(table, notes=notes)
 

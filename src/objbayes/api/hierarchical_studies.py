@@ -54,7 +54,7 @@ def _require_calibratable(meta: Hierarchy, linear: bool) -> None:
 def _simulated_levels(
     meta: Hierarchy, what: Term | Formula, beta: Array, tau: float, p: Array, count: int, seed: int
 ) -> Array:
-    """Return the p-quantiles of the posterior cdf at the truth, over data sets drawn at (β, tau)."""
+    """Return p-quantiles of the posterior cdf at the truth, for data drawn at (β, tau)."""
     rng, step, values = np.random.default_rng(seed), _chunk(meta), []
     for _ in range(0, count, step):
         data = simulate(meta.data, meta.model.design, beta, np.full((1, 1), tau**2), step, rng)

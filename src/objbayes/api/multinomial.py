@@ -122,7 +122,7 @@ class Multinomial(MultinomialOutput):
 
     @recorded
     def sum(self, cells: Iterable[Any], *, name: str | None = None) -> Marginal:
-        """Return the posterior of the total probability of `cells`, given as positions or labels."""
+        """Return the posterior of the total probability of `cells`: positions or labels."""
         positions = self._positions(cells)
         total = self.posterior.total(self._held(positions).sum(), len(positions))
         name = name or f"sum of {len(positions):,} cells"

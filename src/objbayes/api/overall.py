@@ -55,7 +55,7 @@ class CommonReference:
 
 
 class NearestPrior(Prior):
-    """The prior of a family, at the `value` that has the least `distance` to reference posteriors."""
+    """A family's prior, at the `value` with the least `distance` to reference posteriors."""
 
     value: Any
     distance: float
@@ -185,9 +185,8 @@ def reference_distance_prior(
 
     best, least = overall.nearest(distance, limits)
     value = best if np.ndim(bounds) > 1 else float(best[0])
-    notes = [
-        f"The member with a = {np.array2string(np.array(value), precision=4)}, at a mean divergence of {max(least, 0):.3g}."
-    ]
+    shown = np.array2string(np.array(value), precision=4)
+    notes = [f"The member with a = {shown}, at a mean divergence of {max(least, 0):.3g}."]
     if np.isclose(best[:, None], limits, rtol=3e-3, atol=0).any():
         notes.append("That is on a bound: a wider range may hold a nearer prior.")
     result = NearestPrior(design, member(best), tuple(notes))

@@ -85,7 +85,7 @@ class _Concentration(Interpolated):
 
 
 class CellPosterior:
-    """Given a, the probabilities are Dirichlet; under the hierarchical prior, a is integrated out."""
+    """Given a, the probabilities are Dirichlet. The hierarchical prior integrates a out."""
 
     def __init__(self, counts: Counts, prior: CellPrior) -> None:
         self.counts, self.prior = counts, prior
@@ -120,7 +120,7 @@ class CellPosterior:
         return np.asarray(self._curves.relative_error + 1e-7 + 1e-14 * self.counts.n)
 
     def _nodes(self, parts: Any = 1) -> tuple[Array, Array]:
-        """Return values of a and their probabilities, cutting each piece of its density in `parts`."""
+        """Return values of a and their weights, cutting each piece of its density in `parts`."""
         if self.prior.a is not None:
             return np.array([self.prior.a]), np.ones(1)
         curves, edges = self._curves, self._edges
@@ -162,7 +162,7 @@ class CellPosterior:
         cells, rest = self.counts.cells, self.counts.n - count
         if not 0 < size < cells:
             raise ModelError(
-                f"That is {size} of the {cells} cells, so its probability is exactly {int(size > 0)}."
+                f"That is {size} of {cells} cells, so its probability is exactly {int(size > 0)}."
             )
         if self.prior.rule == "reference":
             return BetaMixture(

@@ -13,10 +13,11 @@ from scipy.linalg import block_diag
 from objbayes.hierarchy import algebra
 from objbayes.hierarchy.conditionals import Conditionals, marginal_weights
 from objbayes.hierarchy.hyperpriors import Hyperprior, Point
+from objbayes.hierarchy.slices import State
 from objbayes.hierarchy.units import Frame
 from objbayes.numerics.arrays import Array
 
-State = dict[str, Array]
+SINGULAR = 1e-14  # matrices nearer than this to singular are not visited
 
 
 class CollapsedDensity:
@@ -32,7 +33,12 @@ class CollapsedDensity:
         rows, columns, _ = algebra.packing(self.k)
         self.cov = frame.cov[:, rows, columns].T[:, :, None]
         self.seen = None if frame.seen.all() else frame.seen.T[:, :, None]
-        self._counts = np.ones(self.m)
+        self._counts, self._typical = (
+            np.ones(self.m),
+            np.diag(np.nanmin(np.where(frame.seen, frame.cov.diagonal(0, 1, 2), np.nan), 0))[
+                :, :, None
+            ],
+        )
 
         # The normal equations are linear in the entries of the (Σ_i + V)⁻¹.
         data = np.concatenate([frame.design, frame.y], axis=2).T
@@ -81,11 +87,22 @@ class CollapsedDensity:
         information = np.zeros(1)
         if self.prior.rule == "overall_jeffreys":
             information = algebra.eliminate(state["gram"][self._place], self.size)
-        point = Point(state["V.log"], v, weights, self._counts, log_det, information)
+        point = Point(
+            state["V.log"], v, weights, self._counts, log_det, information, state["V.vectors"]
+        )
         state["base"] = self.prior.log(point) - 0.5 * log_det
+        if state["V.log"].max() > 25:
+            state["base"][~(self.conditioning(v) > SINGULAR)] = np.nan
+
+    def conditioning(self, v: Array) -> Array:
+        """Return the least share of a variance in Σ + V that other outcomes do not explain."""
+        total = v + self._typical
+        variances = total.diagonal().T.copy()
+        algebra.eliminate(total, len(total))
+        return np.asarray((total.diagonal().T ** 2 / variances).min(0))
 
     def _equations(self, state: State) -> tuple[Array, Array, Array | None]:
-        """Return the normal equations with the priors in them, the log of the rest, and their map."""
+        """Return the normal equations with the priors in them, the rest's log, and their map."""
         gram, log = state["gram"][self._place], state["base"]
         if self.shrunk:
             inverse = np.exp(-state["lambda.log"][0])
@@ -107,8 +124,9 @@ class CollapsedDensity:
     def log(self, state: State) -> Array:
         """Return the log density of a refreshed state; NaN where it cannot be computed."""
         gram, log, _ = self._equations(state)
+        rounding = 1e-13 * gram[-1, -1]
         log = log - algebra.eliminate(gram, self.size) - 0.5 * gram[-1, -1]
-        return np.where(log < np.inf, log, np.nan)
+        return np.where((log < np.inf) & (rounding < 1 + gram[-1, -1]), log, np.nan)
 
     def conditionals(self, state: State) -> Conditionals:
         """Return the posteriors of the coefficients and θ at each member of a refreshed state."""

@@ -75,7 +75,7 @@ class Conditionals:
         return np.asarray(np.einsum("ac...,cb...->ab...", v, weights[place]))
 
     def _effect(self, rows: Array, w: Array) -> tuple[Array, Array, Array, Array]:
-        """Write w'θ as shift + offset + loading'b + noise; return those and the noise's variance."""
+        """Write w'θ as shift + offset + loading'b + noise; return those, and its variance."""
         frame, scaled = self.frame, w * self.frame.scale
         h = np.einsum("a,ab...->b...", scaled, self.gain(rows))
         members = np.arange(frame.y.shape[2])
@@ -118,7 +118,7 @@ class Conditionals:
         return *self._normals(offset, loading, variance), shift
 
     def effects(self, rows: Array, outcome: int) -> tuple[Array, ...]:
-        """Do the same for one outcome of the units `rows`: one for each of the mixture's members."""
+        """Do the same for one outcome of the units `rows`, one to each mixture."""
         shift, *parts = self._effect(rows, np.eye(len(self.v))[outcome])
         return *self._normals(*parts), shift
 

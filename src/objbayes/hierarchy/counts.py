@@ -31,9 +31,16 @@ class Counts:
     @classmethod
     def of(cls, counts: Any, cells: Any) -> "Counts":
         """Check an array of counts, or a mapping to them from positions or labels."""
-        keys = None
+        keys, given = None, counts
         if hasattr(counts, "items"):
             keys, counts = list(counts.keys()), [value for _, value in counts.items()]
+        if (
+            keys is not None
+            and cells is None
+            and hasattr(given, "index")
+            and keys == list(range(len(keys)))
+        ):
+            keys = None  # a pandas Series of every cell
         values = as_numbers(counts, "The counts")
         if values.ndim != 1:
             raise DataError(
@@ -52,8 +59,8 @@ class Counts:
             )
         if cells is None and keys is not None:
             raise DataError(
-                f"A mapping lists {len(keys)} cells but not how many there are in all. Give cells=, "
-                "counting the empty ones too."
+                f"A mapping lists {len(keys)} cells but not how many there are in all. Give "
+                "cells=, counting the empty ones too."
             )
         cells = len(values) if cells is None else cells
         cells = int(cells) if isinstance(cells, float) and cells.is_integer() else cells
@@ -124,6 +131,6 @@ class Counts:
         return list(self.labels)
 
     def between(self, start: int, stop: int) -> tuple[float, int]:
-        """Return the total count of the cells from `start` up to `stop`, and how many are occupied."""
+        """Return the total count of cells `start` up to `stop`, and how many are occupied."""
         low, high = np.searchsorted(self.positions, [min(start, 2**63 - 1), min(stop, 2**63 - 1)])
         return float(self.counts[low:high].sum()), int(np.count_nonzero(self.counts[low:high]))

@@ -112,8 +112,8 @@ def _regressions(
     )
     for group in np.flatnonzero(np.linalg.eigvalsh(unit)[:, 0] < 1e-10):
         raise DataError(
-            f"The {grouping.sizes[group]} rows of group {grouping.labels[group]!r} cannot determine "
-            f"its {k} coefficients. Remove the group, or use fewer covariates in within=."
+            f"The {grouping.sizes[group]} rows of group {grouping.labels[group]!r} cannot "
+            f"determine its {k} coefficients. Remove the group, or use fewer covariates in within=."
         )
     inverse = np.linalg.inv(unit) / size[:, None] / size[:, :, None]
     local = (inverse @ gram[:, :k, k:])[..., 0]

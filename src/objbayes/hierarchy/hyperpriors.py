@@ -44,6 +44,7 @@ class Point:
     counts: Array
     log_det: Array  # the sum of log det(Σ_i + V)
     half_log_information: Array  # about β
+    vectors: Array | None = None  # V's eigenvectors, if it is not diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,11 @@ def _half_log_information(point: Point, diagonal: bool) -> Array:
     k = len(point.log_values)
     rows, columns, place = algebra.packing(k)
     weights = point.weights
+    if not diagonal and (o := point.vectors) is not None:
+        # Along V's own axes the information is nearly diagonal, however unequal its eigenvalues.
+        turn = o[rows][:, rows] * o[columns][:, columns] + o[columns][:, rows] * o[rows][:, columns]
+        turn[rows == columns] /= 2
+        weights = np.einsum("pqn,pin->qin", turn, weights)
     products = np.einsum("pi...,qi...,i->pq...", weights, weights, point.counts)
     a, b = (np.arange(k), np.arange(k)) if diagonal else (rows, columns)
     information = (

@@ -58,6 +58,9 @@ class Names:
     def _find(self, text: str) -> Term | str | None:
         """Return the term of one name, or the arithmetic that it abbreviates."""
         units, size = self.units, len(self.coefficients)
+        stem, _, last = text.rpartition("[")
+        if units.k > 1 and text not in self.coefficients and f"{stem}[0]" in self.coefficients:
+            text = f"{stem}[{self._position('j', last[:-1])}]" if stem != "beta" else text
         if text in self.coefficients:
             place = self.coefficients.index(text)
             bears = units.design[:, :, place].any(0) if place < units.design.shape[2] else True

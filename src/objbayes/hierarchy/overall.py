@@ -169,7 +169,7 @@ def nearest(distance: Callable[[Array], float], bounds: Array) -> tuple[Array, f
 
 @dataclass(frozen=True)
 class Hyperinformation:
-    """The log Jeffreys prior of a hyperparameter's coordinate at `nodes`, and its standard error."""
+    """The log Jeffreys prior of a hyperparameter's coordinate, and its standard error."""
 
     nodes: Array
     log: Array

@@ -71,7 +71,7 @@ class Posterior:
         return replace(found, error=found.error + engine.error), method
 
     def without_draws(self, what: Term | Formula) -> Distribution | None:
-        """Return the distribution as a normal mixture or along a line of quadrature, if it is one."""
+        """Return the distribution if it is a normal mixture or lies on a line of quadrature."""
         if isinstance(what, Term):
             if what.linear is not None:
                 return self.mixture(what.linear, what.moments)

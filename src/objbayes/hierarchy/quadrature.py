@@ -34,6 +34,7 @@ class Quadrature:
         self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance))
         m, _, size = frame.design.shape
         freedom = max(m - size, 1)
+        self._points = 3 if freedom > 3 else 5  # on each piece: a heavy tail has long ones
         noise = frame.cov[:, 0, 0]
         excess = (np.sum(frame.y[:, 0] ** 2, 0) - noise.sum() * freedom / m) / freedom
         variance = np.maximum(excess, 0) + 0.5 / np.sqrt(freedom)
@@ -54,7 +55,7 @@ class Quadrature:
     @cached_property
     def error(self) -> Array:
         """The error of any cdf, for each data set; inf where the integral was not found."""
-        error = self.curves.relative_error + 0.1 * self.accuracy.tolerance
+        error = self.curves.relative_error + 0.2 * self.accuracy.tolerance
         return np.where(self.curves.open.any(0) | ~(error < _WORST), np.inf, error)
 
     def check(self) -> None:
@@ -98,7 +99,7 @@ class Quadrature:
     def conditionals(self) -> Conditionals:
         """The normal posteriors that every marginal of β and θ mixes."""
         floor = 1e-5 * self.accuracy.tolerance
-        return self._weighted(*self.curves.rule(3, floor), floor * 1e-2)
+        return self._weighted(*self.curves.rule(self._points, floor), floor * 1e-2)
 
     @cached_property
     def farther(self) -> Conditionals:
@@ -137,9 +138,9 @@ class Quadrature:
 
 
 class PooledQuadrature(Quadrature):
-    """Also integrates over s, where every Σ_i is exp(2s) times an estimate on `df` degrees of freedom.
+    """Also integrates over s, where every Σ_i is exp(2s) times its estimate.
 
-    The prior is flat in s. This serves one data set.
+    That has `df` degrees of freedom. The prior is flat in s. This serves one data set.
     """
 
     def __init__(self, frame: Frame, prior: Hyperprior, df: float) -> None:

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.collapsed import CollapsedDensity, State
+from objbayes.hierarchy.collapsed import CollapsedDensity
 from objbayes.hierarchy.conditionals import Conditionals
 from objbayes.hierarchy.hyperpriors import hyperprior
 from objbayes.hierarchy.quadrature import Quadrature
+from objbayes.hierarchy.slices import State
 from objbayes.hierarchy.units import Frame, Units
 from objbayes.numerics.arrays import Array, quietly
 

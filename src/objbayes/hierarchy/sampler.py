@@ -14,17 +14,17 @@ import numpy as np
 
 from objbayes.errors import AccuracyError, ModelError
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.collapsed import CollapsedDensity
+from objbayes.hierarchy.collapsed import SINGULAR, CollapsedDensity
 from objbayes.hierarchy.conditionals import Conditionals
 from objbayes.hierarchy.first_level import FirstLevel
-from objbayes.hierarchy.hyperpriors import FROM_INFORMATION, Hyperprior
-from objbayes.hierarchy.slices import Mixing, State, slice_step
+from objbayes.hierarchy.hyperpriors import Hyperprior
+from objbayes.hierarchy.slices import FAMILIES, Mixing, State, slice_step
 from objbayes.hierarchy.units import Frame, Noise
 from objbayes.numerics.arrays import Array, quietly
 
 MOST_WORK = 1e12  # arithmetic operations, about ten minutes' worth
 MOST_NUMBERS = 50_000_000  # in any one array
-_WARM_UP, _LENGTH, _MOST_DOUBLINGS = 16, 64, 5
+_WARM_UP, _LENGTH, _MOST_DOUBLINGS = 16, 64, 4
 
 
 class Sampler:
@@ -50,7 +50,9 @@ class Sampler:
     @quietly
     def _run(self) -> None:
         """Double the run, and its warm-up, until the chains have forgotten where they began."""
-        state, length, self.warm_up = self._start(), self._length, _WARM_UP
+        length, self.warm_up = self._length, _WARM_UP
+        shared = np.arange(self.chains) % FAMILIES
+        state = {name: part.take(shared, -1) for name, part in self._start().items()}
         for _ in range(_WARM_UP):
             self._sweep(state, adapt=True)
         kept: list[State] = []
@@ -62,9 +64,11 @@ class Sampler:
             self.states = {name: np.concatenate([s[name] for s in kept], -1) for name in state}
             self.mixing = Mixing.of(self._monitored().reshape(-1, length, self.chains))
             memory = length * self.chains / self.mixing.ess
-            settled = self.mixing.drift < 4.5 and self.warm_up >= 2.5 * memory * 2**doubling
+            settled = self.mixing.forgotten and self.warm_up >= 2.5 * memory * 2**doubling
             if settled and memory < 8:
                 return
+            if memory > 8 * 2 ** (_MOST_DOUBLINGS - doubling):
+                break
             self.warm_up += length // 2 * 2**doubling
             kept = kept[length // 2 + 1 :: 2]
         raise AccuracyError(
@@ -184,12 +188,10 @@ class Sampler:
     @cached_property
     @quietly
     def error(self) -> Array:
-        """Bound the mass beyond the matrices that can be inverted, by the share of draws near them."""
-        total = self.density.covariance(self.states) + self.frame.cov.mean(0)[:, :, None]
-        variances = total.diagonal().T.copy()
-        algebra.eliminate(total, len(total))
-        least = 1e-6 if self.prior.rule in FROM_INFORMATION else 1e-13
-        strained = ~((total.diagonal().T ** 2 / variances).min(0) > least)
+        """Bound the mass of matrices that cannot be inverted by the share of draws near them."""
+        strained = ~(
+            self.density.conditioning(self.density.covariance(self.states)) > 100 * SINGULAR
+        )
         if "Omega.log" in self.states:
             strained |= self.states["Omega.log"].max(0) > 28
         return np.array([2 * strained.mean()])
@@ -215,7 +217,7 @@ class Sampler:
 
     @quietly
     def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
-        """Condition on `count` of the draws, spread over the run; they repeat if there are too few."""
+        """Condition on `count` of the draws, at random; they repeat if there are too few."""
         chosen = np.resize(rng.permutation(self.chains * self._length), count)
         states = {name: part.take(chosen, -1) for name, part in self.states.items()}
         return self.density.conditionals(states)
@@ -226,16 +228,17 @@ def _plan(frame: Frame, noise: Noise | None, draws: int | None) -> tuple[int, in
     m, k, size = frame.design.shape
     entries, equations = k * (k + 1) // 2, (size + 1) * (size + 2) // 2
     step = m * entries * (2 * k + equations / 8) + size**3
-    chains = int(np.clip(2 ** np.floor(np.log2(7e5 / step)), 32, 512))
+    chains = int(np.clip(2 ** np.floor(np.log2(7e5 / step)), 64, 512))
     if draws is not None:
         chains = int(np.clip(draws // 32, 32, 2 * chains))
+    chains -= chains % FAMILIES
     length = _LENGTH if draws is None else max(-(-draws // chains), 16)
     stored = chains * length * (2 * size**2 + k * k + m * entries * (noise is not None))
     work = step * 3 * (entries + 2) * chains * (length + _WARM_UP)
     if work > MOST_WORK or max(stored, m * entries * equations) > MOST_NUMBERS:
         raise ModelError(
-            f"Sampling {chains * length:,} draws for {m:,} units with {k} outcome{'s' * (k > 1)} and "
-            f"{size} coefficients would take over ten minutes or 400 MB in one array. Ask for fewer "
-            "draws, fit fewer outcomes together, or plug in the first-level variances."
+            f"Sampling {chains * length:,} draws for {m:,} units with {k} outcome(s) and "
+            f"{size} coefficients would take over ten minutes or 400 MB in one array. Ask for "
+            "fewer draws, fit fewer outcomes together, or plug in the first-level variances."
         )
     return chains, length

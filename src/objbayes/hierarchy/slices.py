@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import fdtri
 
 from objbayes.numerics.arrays import Array
 
 State = dict[str, Array]
+FAMILIES = 16  # chain c starts from point c % FAMILIES
 _MOST_TRIALS = 60
 
 
@@ -40,15 +42,16 @@ def slice_step(
 
 @dataclass(frozen=True)
 class Mixing:
-    """The worst values over the monitored statistics.
+    """The worst values over the ranks of the monitored statistics.
 
-    `ess` comes from the spread of the independent chains' means, `rhat` is the split R-hat of
-    ranks, and `drift` is the z-score of the change from the first quarter to the last half.
+    `ess` comes from the spread of the chains' means. `rhat` is the nested R-hat for many short
+    chains, which compares the families that share a start. The starts are `forgotten` if neither
+    the families, nor the first quarter and the last half of the run, differ by more than chance.
     """
 
     ess: float
     rhat: float
-    drift: float
+    forgotten: bool
 
     @classmethod
     def of(cls, statistics: Array) -> "Mixing":
@@ -58,10 +61,15 @@ class Mixing:
         ranks = np.empty_like(flat)
         np.put_along_axis(ranks, flat.argsort(1), np.arange(flat.shape[1], dtype=float), 1)
         ranks = ranks.reshape(statistics.shape)
-        ess = chains * ranks.var((1, 2)) / ranks.mean(1).var(1, ddof=1)
-        half = length // 2
-        halves = np.concatenate([ranks[:, :half], ranks[:, -half:]], axis=2)
-        ratio = halves.mean(1).var(1, ddof=1) / halves.var(1, ddof=1).mean(1)
-        change = ranks[:, : length // 4].mean(1) - ranks[:, -half:].mean(1)
+        means = ranks.mean(1)
+        ess = chains * ranks.var((1, 2)) / means.var(1, ddof=1)
+        families = means.reshape(size, -1, FAMILIES)
+        between, within = families.mean(1).var(1, ddof=1), families.var(1, ddof=1).mean(1)
+        rhat = np.sqrt(1 + between / (within + ranks.var(1, ddof=1).mean(1)))
+        ratio = between * families.shape[1] / within
+        change = ranks[:, : length // 4].mean(1) - ranks[:, length // 2 :].mean(1)
         drift = np.abs(change.mean(1)) / change.std(1, ddof=1) * np.sqrt(chains)
-        return cls(float(ess.min()), float(np.sqrt(1 - 1 / half + ratio.max())), float(drift.max()))
+        limit = fdtri(FAMILIES - 1, chains - FAMILIES, 1 - 1e-4)
+        return cls(
+            float(ess.min()), float(rhat.max()), bool(drift.max() < 4.5 and ratio.max() < limit)
+        )

@@ -59,9 +59,9 @@ class Units:
 
     @cached_property
     def typical_se(self) -> Array:
-        """The geometric mean of each outcome's standard errors."""
-        total = np.log(np.where(self.seen, self.se, 1.0)).sum(0)
-        return np.asarray(np.exp(total / self.seen.sum(0)))
+        """The median of each outcome's standard errors."""
+        ranked, count, outcomes = np.sort(self.se, 0), self.seen.sum(0), np.arange(self.k)
+        return np.asarray(ranked[(count - 1) // 2, outcomes] + ranked[count // 2, outcomes]) / 2
 
     @cached_property
     def intercepts(self) -> Array:

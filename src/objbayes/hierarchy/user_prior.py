@@ -47,7 +47,7 @@ def _argument(function: Callable[..., Any], diagonal: bool) -> str:
     if len(names) != 1 or names[0] not in allowed:
         raise ModelError(
             f"The log prior takes ({', '.join(names)}). Give it one argument, named "
-            f"{' or '.join(allowed)}, which says what it is a density in. The coefficients are flat."
+            f"{' or '.join(allowed)}, which says what it is a density in."
         )
     return names[0]
 
