@@ -40,11 +40,9 @@ def _rewrite_log(x: Expr) -> Expr | None:
         return LOGARITHMS[x.op](*x.args)
     if x.op is add and x.args[0].value == 1:
         return log1p(x.args[1])
-    if not x.positive:
-        return None
-    if x.op is square:
+    if x.op is square and x.positive:
         return 2 * log(x.args[0])
-    if x.op is mul or x.op is div:
+    if x.op in (mul, div) and any(a.positive for a in x.args):
         first, second = map(log, x.args)
         return first + second if x.op is mul else first - second
     return None
