@@ -101,6 +101,20 @@ def test_smooth_through_the_estimate():
     assert_allclose(significance.median(), stats.gamma.median(100) / 100, rtol=1e-5)
 
 
+@pytest.mark.parametrize("count", [1e4, 1e7, 1e9])
+def test_large_counts_are_right_to_the_stated_error(count):
+    significance = ob.fit("poisson", [count]).significance("rate")
+    mean = count + count**0.5 * np.linspace(-2, 2, 201)
+    mid = (stats.poisson.cdf(count, mean) + stats.poisson.cdf(count - 1, mean)) / 2
+    assert significance.error < 1e-3
+    assert_allclose(significance(mean), mid, rtol=0, atol=significance.error + 0.05 / count)
+
+
+def test_p_values_underflow_to_zero():
+    significance = ob.fit("weibull", BEARINGS).significance("shape")
+    assert significance.pvalue([1e-30, 1e6]).tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("method", ["rstar", "lugannani_rice"])
 def test_relative_accuracy_far_into_the_tails(method):
     significance = ob.fit("exponential", np.ones(10)).significance("rate", method)

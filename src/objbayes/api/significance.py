@@ -57,7 +57,12 @@ class Significance(SignificanceOutput):
         self._approximation = methods.approximation(profile, method, self._density)
         for refusal in self._approximation.failures.values():
             raise refusal
-        self.error = 1e-5 if method == "laplace" else 1e-6
+
+    @property
+    @quietly
+    def error(self) -> float:
+        """The numerical error of a tail area."""
+        return (1e-5 if self.method == "laplace" else 1e-6) + float(self._profile.noise[0] ** 0.75)
 
     @property
     def estimate(self) -> float:

@@ -18,7 +18,8 @@ WALD = ("wald", "plain_wald")  # on the scale where the quantity is unbounded, a
 METHODS = (*WALD, "profile", "rstar", "lugannani_rice")
 
 # Rounding swamps log(q / r) / r near the m.l.e., where it is interpolated through these points.
-_NEAR = 0.06  # standard errors
+_NEAR = 0.06, 0.5  # their spacing in standard errors, which grows with the rounding error
+_UNDERFLOW = 40.0  # a normal tail beyond this is 0
 _KNOTS = np.array([-3.0, -2, -1, 1, 2, 3])
 _INTERPOLATE = np.linalg.inv(np.vander(_KNOTS))
 
@@ -87,26 +88,22 @@ class Pivot:
         """Return r* - r."""
         profile = self.profile
         adjustment = np.log(self.q(members, step) / r) / r
-        offset = (step.v - profile.centre[members]) / (_NEAR * profile.se[members])
+        wald = (step.v - profile.centre[members]) / profile.se[members]
+        if not (np.abs(wald) < _NEAR[1]).any():
+            return np.asarray(adjustment)
+        spacing = np.clip(np.cbrt(3e6 * profile.noise), *_NEAR)
+        offset = wald / spacing[members]
         if (near := np.abs(offset) < 1).any():
             distinct, index = np.unique(members[near], return_inverse=True)
             each = np.repeat(distinct, len(_KNOTS))
-            knots = profile.centre[each] + _NEAR * profile.se[each] * np.tile(_KNOTS, len(distinct))
+            knots = (spacing * profile.se)[each] * np.tile(_KNOTS, len(distinct))
+            knots += profile.centre[each]
             there = profile.at(each, knots)
             root = profile.root(each, there)
             values = (np.log(self.q(each, there) / root) / root).reshape(len(distinct), -1)
             powers = np.vander(offset[near], len(_KNOTS))
             adjustment[near] = (powers @ _INTERPOLATE * values[index]).sum(1)
         return np.asarray(adjustment)
-
-    def _root(self, members: Array, step: Step) -> Array:
-        """Return r, which very near the m.l.e. is found more accurately from the slope."""
-        r = self.profile.root(members, step)
-        if (tiny := np.abs(r) < 3e-3).any():
-            gap = self.profile.centre[members] - step.v
-            square = (2 * gap * step.slope + (gap / self.profile.se[members]) ** 2) / 3
-            r = np.where(tiny, np.copysign(np.sqrt(np.abs(square)), gap), r)
-        return r
 
     def _statistic(self, members: Array, step: Step, r: Array) -> Array:
         if self.method == "profile":
@@ -130,14 +127,22 @@ class Pivot:
 
         def evaluate(members: Array, v: Array) -> Array:
             step = self._at(members, v)
-            z = self._statistic(members, step, self._root(members, step))
+            z = self._statistic(members, step, self.profile.root(members, step))
             return np.where(np.isinf(v), self.profile.centre[members] - v, z)
 
         return self.profile.each(evaluate, self.scale.coordinate(x))
 
+    @quietly
     def tails(self, x: Array) -> Array:
         """Return the confidence below `x` and above it, stacked."""
         z = self.statistic(x)
+        lost = np.isnan(z) & ~np.isnan(x + self.profile.centre)
+        if lost.any():  # the profile may be out of reach only where the answer is 0 anyway
+            v, first_order = self.scale.coordinate(x), Pivot.on(self.profile, "profile")
+            for side in (-1, 1):
+                target = np.where(lost.any(0), side * _UNDERFLOW, np.nan)[None]
+                edge = self.profile.each(first_order._limits, target)
+                z = np.where(lost & (side * (edge - v) > 0), side * np.inf, z)
         return np.stack([ndtr(-z), ndtr(z)])
 
     @quietly
@@ -177,7 +182,7 @@ class Pivot:
         before, drift = None, 0.0
         for turn in range(10 if active.size else 0):
             step = profile.step(each, u)
-            r = self._root(each, step)
+            r = self.profile.root(each, step)
             z = self._statistic(each, step, r)
             if not turn:  # still far from the profile
                 z = np.where(np.abs(z - r) < 2, z, r)
@@ -208,7 +213,7 @@ class Pivot:
         def miss(active: Array, v: Array, start: Step | None) -> tuple[Step, Array]:
             each = members[active]
             step = self._at(each, v, start)
-            return step, self._statistic(each, step, self._root(each, step)) - target[active]
+            return step, self._statistic(each, step, self.profile.root(each, step)) - target[active]
 
         active = np.arange(len(members))
         inner, inner_miss = miss(active, centre, None)

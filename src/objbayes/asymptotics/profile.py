@@ -123,11 +123,20 @@ class Profile:
         ]
         return np.concatenate(parts or [flat]).reshape(len(x), len(members))
 
+    @cached_property
+    def noise(self) -> Array:
+        """The rounding error of each member's log likelihood."""
+        likelihood = self.likelihood
+        return np.nan_to_num(likelihood.rounding(likelihood.members, self.best.u.T)) / 4
+
     def root(self, members: Array, step: Step) -> Array:
         """Return the signed root r of the likelihood ratio; NaN above the supposed maximum."""
-        drop = self.best.value[members] - step.value
-        size = np.sqrt(2 * np.where(drop > -1e-6, np.abs(drop), np.nan))
-        return np.asarray(np.copysign(size, self.centre[members] - step.v))
+        gap, square = self.centre[members] - step.v, 2 * (self.best.value[members] - step.value)
+        wald = np.abs(gap) / self.se[members]
+        if (wald < 0.1).any():  # the difference cancels, and a cubic through the slopes does not
+            tiny = wald < np.clip(self.noise[members] ** 0.25, 2e-3, 0.1)
+            square = np.where(tiny, np.abs(2 * gap * step.slope + wald**2) / 3, square)
+        return np.asarray(np.copysign(np.sqrt(square), gap))
 
     def step(self, members: Array, u: Array) -> Step:
         """Take the quadratic approximation at points u of shape (L, d)."""
