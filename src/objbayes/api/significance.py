@@ -53,7 +53,7 @@ class Significance(SignificanceOutput):
 
     def __init__(self, profile: Profile, method: str, prior: Prior | None = None) -> None:
         self.name, self.method, self.prior = profile.quantity.name, method, prior
-        self._profile, self._density = profile, prior and prior.density
+        self._profile, self._density = profile, prior.density if prior else None
         self._approximation = methods.approximation(profile, method, self._density)
         for refusal in self._approximation.failures.values():
             raise refusal

@@ -127,7 +127,7 @@ class Profile:
     def noise(self) -> Array:
         """The rounding error of each member's log likelihood."""
         likelihood = self.likelihood
-        return np.nan_to_num(likelihood.rounding(likelihood.members, self.best.u.T)) / 4
+        return np.nan_to_num(likelihood.rounding(likelihood.members, self.best.u.T) / 4)
 
     def root(self, members: Array, step: Step) -> Array:
         """Return the signed root r of the likelihood ratio; NaN above the supposed maximum."""
@@ -233,7 +233,7 @@ class Profile:
             shift = next(g for g in design.model.law.symmetry.generators if not g.dilates)
             if not self.quantity.v.depends_on(*np.array(design.space.u)[shift.rate != 0]):
                 moved = onto_observations(likelihood, members, step.u)
-                beaten = (likelihood(members, moved) > step.value + 1e-6).any(0)
+                beaten |= (likelihood(members, moved) > step.value + 1e-6).any(0)
         return beaten
 
     @quietly

@@ -21,8 +21,8 @@ def is_full_exponential(model: Model) -> bool:
         if form.discrete:
             z = np.abs(z)
         values = Program(mixed, form.inputs)(*z[:, None], *u[:, :, None], *np.ones(len(form.c)))
-        table = stack(values, (count, count)).reshape(d, len(z), count, count).swapaxes(1, 2)
-        table = table.reshape(d * count, -1)
+        blocks = stack(values, (count, count)).reshape(d, len(z), count, count).swapaxes(1, 2)
+        table = blocks.reshape(d * count, -1)
         return bool(np.isfinite(table).all() and np.linalg.matrix_rank(table, rtol=1e-11) == d)
 
     return model.memo.get("full exponential", test)

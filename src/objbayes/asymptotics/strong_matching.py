@@ -34,7 +34,7 @@ class Factor:
                 beyond = beyond - (0 if order else np.sinh(inside))
                 line = np.where(x < t[0], *slopes) * beyond
                 value = spline(inside, order)
-                return np.where(x == inside, value, line + (0 if order else value))
+                return np.asarray(np.where(x == inside, value, line + (0 if order else value)))
 
             return Operation("spline", evaluate, [lambda r, x: operation(order + 1)(x)])
 
