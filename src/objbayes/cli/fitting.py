@@ -216,7 +216,7 @@ def _observations(sheet: Sheet, name: str) -> list[float] | list[float | str]:
     if len(marks) != 1 and (i := cells.first_doubtful(limits, ",")) is not None:
         raise DataError(
             f"Column {column!r} on line {sheet.lines[i]} of {sheet.source} holds "
-            f"{sheet.columns[column][i]!r}, whose comma is ambiguous. Write it with a decimal point."
+            f"{sheet.columns[column][i]!r}, whose comma is ambiguous. Use a decimal point."
         )
     limits = cells.with_points(limits, marks.pop() if len(marks) == 1 else ".")
     plain = [limit or cell for limit, cell in zip(limits, bare, strict=True)]

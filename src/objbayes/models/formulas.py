@@ -157,7 +157,7 @@ class Encoder:
         ]
         if not 0 < len(self.names) <= MOST_COEFFICIENTS:
             raise ModelError(
-                f"The formula has {len(self.names)} coefficients. Use from 1 to {MOST_COEFFICIENTS}."
+                f"The formula has {len(self.names)} coefficients. Use 1 to {MOST_COEFFICIENTS}."
             )
         self._matrix = self._finite(matrix, rows)
 

@@ -93,7 +93,7 @@ class Layout:
         u = [combination(weights, design.space.u) + float(shift) for weights, shift in rows]
         c = [constant(as_setting(name, values[name])) for name in model.covariates]
         moved = dict(zip(model.space.u, u, strict=True))
-        names: dict[str, Any] = {n: x for n, x in zip(model.covariates, c, strict=True)}
+        names: dict[str, Any] = dict(zip(model.covariates, c, strict=True))
         for name, value in {**model.space.values, **model.space.scalars}.items():
             items = [substitute(x, moved) for x in (value if isinstance(value, list) else [value])]
             names[name] = items if isinstance(value, list) else items[0]

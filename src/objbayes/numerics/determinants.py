@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objbayes.numerics.arrays import Array
+from objbayes.numerics.arrays import Array, quietly
 
 _ZERO = 1e-12
 
@@ -23,6 +23,7 @@ def by_cholesky(lower: Array) -> Array:
     return np.where(accurate, np.log(pivots).sum(0), np.nan)
 
 
+@quietly
 def by_elimination(rows: Array, log_scales: Array) -> Array:
     """Return log sqrt(det A'A), where A is `rows` (P, m, d) times exp(`log_scales`) (P, m).
 

@@ -16,8 +16,10 @@ from objbayes.numerics.separable import NO_INTERACTION, additive, interaction, s
 from objbayes.numerics.symbolic import Expr, derivative, substitute
 from objbayes.priors.density import Density
 from objbayes.priors.determinant import log_root_determinant
+from objbayes.priors.frames import frames
 from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
 from objbayes.priors.nonregular import is_regular, require_regular
+from objbayes.priors.ordering import Ordering
 from objbayes.priors.reference import reference_prior
 
 _MOST_PROBED = 60  # rows, where only the form of the information is in question
@@ -51,6 +53,8 @@ def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
     """Return the prior of a named rule by a quicker route, or None to take the general one."""
     if rule not in ("jeffreys", "reference") or (design.layout is None and not _is_timed(design)):
         return None
+    if rule == "reference" and isinstance(design.layout, Groups) and not _is_timed(design):
+        _require_factors(design, quantity)
     if is_flat(design):
         return _flat_jeffreys(design) if rule == "jeffreys" else _flat_reference(design, quantity)
     if not (_is_timed(design) or _is_varied(design)) or not is_regular(design):
@@ -66,6 +70,20 @@ def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
         f"The reference prior for {quantity.name} is out of reach under {design.scheme}, because "
         "its limit changes abruptly at the limits of observation. Use prior='auto'."
     )
+
+
+def _require_factors(design: Design, quantity: Quantity) -> None:
+    """Refuse a comparison whose reference prior would be a slow table of many variables."""
+    d = len(design.space)
+    if d <= 2 or not is_regular(design):
+        return
+    splits = [[1] * d, [1, d - 1]]
+    found = frames(design, [quantity])
+    if not any(Ordering(frame, split).factorises for frame in found for split in splits):
+        raise NoPriorError(
+            f"The reference prior for {quantity.name} is out of reach, because it does not "
+            "factorise and ties the groups' parameters together. Use prior='auto'."
+        )
 
 
 def _flat_jeffreys(design: Design) -> Density:

@@ -35,6 +35,8 @@ def elementwise(function: Callable[..., Any], *args: Any) -> Array:
 
 
 def _select(index: Expr, *cases: Expr) -> Expr:
+    if len(cases) > 2 and index.op is where:
+        return where(index.args[0], *(_select(branch, *cases) for branch in index.args[1:]))
     if len(cases) == 2:
         return where(index, cases[1], cases[0])
     return where(f.equal(index, len(cases) - 1), cases[-1], _select(index, *cases[:-1]))
@@ -159,6 +161,27 @@ def _reduced(function: Callable[[Expr, Expr], Expr]) -> Callable[..., Array]:
     return rule
 
 
+def _argmax(x: Array, axes: tuple[int, ...], **_: Any) -> Array:
+    """Find the first true item, as jnp.select does."""
+
+    def first(*items: Expr) -> Expr:
+        if not all(map(_is_truth, items)):
+            raise UntranslatableError
+        index = constant(0)
+        for i in reversed(range(len(items))):
+            index = where(items[i], i, index)
+        return index
+
+    return elementwise(first, *np.moveaxis(x, axes[0], 0))
+
+
+def _is_truth(x: Expr) -> bool:
+    if x.value in (0, 1) or x.op in (f.less, f.less_equal, f.equal, f.is_finite):
+        return True
+    negation = x.op is not None and x.op.name == "sub" and x.args[0].value == 1
+    return (negation or x.op in (mul, where)) and all(map(_is_truth, x.args))
+
+
 def _accumulated(function: Callable[..., Array]) -> Callable[..., Array]:
     def rule(x: Array, axis: int, reverse: bool, **_: Any) -> Array:
         return np.flip(function(np.flip(x, axis), axis), axis) if reverse else function(x, axis)
@@ -233,6 +256,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "reduce_min": _reduced(f.minimum),
     "reduce_and": _reduced(mul),
     "reduce_or": _reduced(_either),
+    "argmax": _argmax,
     "cumsum": _accumulated(np.cumsum),
     "cumprod": _accumulated(np.cumprod),
     "broadcast_in_dim": _broadcast,
