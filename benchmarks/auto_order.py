@@ -14,10 +14,9 @@ CASES = [
     ("beta", {"a": 2, "b": 5}, 10, "mean", RULES[:3], 1),
     ("negative_binomial", {"mean": 8, "size": 2}, 20, "mean", RULES[1:3], 1),
     ("negative_binomial", {"mean": 8, "size": 2}, 20, "size", RULES[1:3], 1),
-    ("gamma", {"shape": 2, "rate": 1}, 10, "cdf(1)", RULES[1:], 0.5),
-    ("inverse_gaussian", {"mean": 1, "shape": 2}, 10, "cdf(0.5)", RULES[1:], 0.25),
+    ("gamma", {"shape": 2, "rate": 1}, 10, "cdf(1)", RULES[1:3], 0.25),
     ("gpd", {"sigma": 1, "xi": 0.1}, 30, "quantile(0.99)", RULES, 0.5),
-    ("student_t", {"mu": 0, "sigma": 1, "df": 4}, 30, "mu", [RULES[0], RULES[3]], 0.25),
+    ("student_t", {"mu": 0, "sigma": 1, "df": 4}, 30, "mu", [RULES[0], RULES[3]], 0.2),
     ("gev", {"mu": 0, "sigma": 1, "xi": 0.1}, 30, "return_level(100)", ["auto", RULES[3]], 0.1),
 ]
 

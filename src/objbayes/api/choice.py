@@ -8,6 +8,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.posterior.marginal import marginal
 from objbayes.priors.density import Density
+from objbayes.priors.shapes import has_spikes
 
 
 def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) -> Marginal:
@@ -49,7 +50,13 @@ def _under(
 def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
     design, refusals, failed = likelihood.design, list[ObjbayesError](), list[str]()
     symmetry = design.model.law.symmetry
-    spiky = False
+    if spiky := has_spikes(likelihood):
+        refusals.append(
+            AccuracyError(
+                "With so few observations, a prior that is free of scale gives the posterior "
+                "spikes at the data that are too narrow to integrate. Add data, or fix a parameter."
+            )
+        )
     for option in rules.automatic(design, quantity, likelihood):
         if isinstance(option, NoPriorError):
             refusals.append(option)

@@ -112,10 +112,12 @@ def automatic(
     first = [model.default_prior] if model.default_prior else []
     special = _regression(design)
     order = (special.auto_order(design, quantity) if special else None) or AUTO_ORDER
+    order = [rule for rule in order if rule != "independence_jeffreys" or not _knotted(design)]
     for rule in dict.fromkeys([*first, *order]):
+        options = {"rough": True} if rule == "jeffreys" and _knotted(design) else {}
         if likelihood is not None or rule not in DATA_RULES:
             try:
-                yield _tame(design, derive(design, rule, quantity, likelihood))
+                yield _tame(design, derive(design, rule, quantity, likelihood, **options))
             except NoPriorError as refusal:
                 if rule not in _OPTIONAL:
                     yield refusal
@@ -128,6 +130,12 @@ def automatic(
         if rule == "right_haar" and len(design.space) > 1 and not is_regular(design):
             with suppress(NoPriorError):  # the counterpart of the Jeffreys rule
                 yield derive(design, "reference", quantity, order=[tuple(design.space.names)])
+
+
+def _knotted(design: Design) -> bool:
+    """Say whether an exact table of the information would need three dimensions, and minutes."""
+    law, plain = design.model.law, design.identical and design.scheme is None
+    return plain and len(law.symmetry.shapes) == len(design.space) == 3 and not law.structure
 
 
 def _tame(design: Design, density: Density) -> Density:

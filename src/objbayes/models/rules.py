@@ -85,7 +85,7 @@ def continuous_rule(
 ) -> Rule:
     """Return a rule for the part of a scalar density between `low` and `high`."""
     curves = density_curves(
-        density, given, low, high, taper, _SMOOTH_RULE if density.smooth else _ACCURACY
+        density, given, low, high, taper, _SMOOTH_RULE if taper or density.smooth else _ACCURACY
     )
     s, log_weight = curves.rule()
     z, log_slope = onto(s, low, high)

@@ -107,12 +107,16 @@ def interpolant(values: Array, x: Array) -> Operation | None:
     """Return a spline through lattice values, or None if too few of them are finite."""
     from scipy.interpolate import NdBSpline, make_interp_spline
 
-    d = values.ndim
+    d, missing = values.ndim, np.isnan(values)
     for bend, axis in product((0.003, 0.003, 0.05, np.inf, np.inf), reversed(range(d))):
         lines = np.moveaxis(values, axis, -1)
         values = np.moveaxis(np.where(np.isnan(lines), continued(lines, x, bend), lines), -1, axis)
     if not np.isfinite(values).all():
         return None
+    # Continuations along different axes meet in steps, at which a spline would ring.
+    for _, axis in product(range(30 * (d > 1)), range(d)):
+        lines, free = np.moveaxis(values, axis, 0), np.moveaxis(missing, axis, 0)
+        lines[2:-2] -= free[2:-2] * np.diff(lines, 4, axis=0) / 16
     degree = 9 if d < 3 else 5
     for axis in range(d):
         along = make_interp_spline(x, values, degree, axis=axis)

@@ -1,6 +1,7 @@
 """Turning a costly function of several variables into a sum of small tables."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -8,17 +9,30 @@ import numpy as np
 from objbayes.errors import AccuracyError
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, scatter
-from objbayes.numerics.symbolic import Expr, Program, constant, variable, variables
-from objbayes.numerics.symbolic.functions import asinh, expm1, maximum, minimum, seamless
+from objbayes.numerics.symbolic import Expr, Operation, Program, constant, variable, variables
+from objbayes.numerics.symbolic.expression import ordered
+from objbayes.numerics.symbolic.functions import asinh, exp, expm1, maximum, minimum, seamless
 from objbayes.numerics.tables import Table, tabulated
 
 # Maps points (d, N) to values (..., N), with NaN where it cannot be computed accurately.
 Costly = Callable[[Array], Array]
 
 NO_INTERACTION = 2e-5
-LATTICE_ERROR = 1e-6
+_LATTICE_ERROR = 1e-4
 _RIDGES = (1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
 _STAGES = (np.arange(1, 13) / 4, np.arange(13, 19) / 4, np.arange(5.0, 23.0))  # in asinh(x)
+
+
+@dataclass(frozen=True, eq=False)
+class Inexact(Operation):
+    """The identity, marking an expression that has a measured `error`."""
+
+    error: float = 0.0
+
+
+def marked_error(expression: Expr) -> float:
+    """Add up the errors that are marked in `expression`."""
+    return sum(node.op.error for node in ordered([expression]) if isinstance(node.op, Inexact))
 
 
 def trial_points(anchor: Array) -> Array:
@@ -61,14 +75,19 @@ def additive(function: Costly, anchor: Array, x: Sequence[Expr], cheap: bool = F
 
     `cheap` allows a few thousand evaluations at once, which replace many lazy tiles by a lattice.
     """
-    blocks = [{i} for i in range(len(x))]
-    for i, j in combinations(range(len(x)), 2):
+    terms = (term(function, anchor, block, x, cheap) for block in tied_blocks(function, anchor))
+    return sum(terms, constant(0))
+
+
+def tied_blocks(function: Costly, anchor: Array) -> list[list[int]]:
+    """Split the coordinates into the smallest blocks over which `function` is a sum."""
+    blocks = [{i} for i in range(len(anchor))]
+    for i, j in combinations(range(len(anchor)), 2):
         one, other = (next(block for block in blocks if k in block) for k in (i, j))
         if one is not other and interaction(function, anchor, [i], [j]) > NO_INTERACTION:
             one |= other
             blocks.remove(other)
-    terms = (term(function, anchor, sorted(block), x, cheap) for block in blocks)
-    return sum(terms, constant(0))
+    return [sorted(block) for block in blocks]
 
 
 def term(
@@ -83,25 +102,31 @@ def term(
     if len(block) == 2 and cheap:
         values = restricted(grids.points(2).reshape(2, -1)).reshape(grids.points(2)[0].shape)
         spline, error = from_lattice(restricted, values, used)
-        if error < LATTICE_ERROR:
-            return spline
+        if error < _LATTICE_ERROR:
+            return Inexact("seamless", lambda x: x, (lambda r, x: 1,), error=error)(spline)
     return tabulated(restricted, used)
 
 
 @quietly
 def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
-    """Recognise a function of two variables that is a straight line plus a function of x - k y.
+    """Recognise a straight line in y plus a function of x - k y, or of x exp(-k y).
 
     A scale that the two share gives this form, and with it one table that serves in any units.
     """
     trial = trial_points(anchor)[:, :8]
-    moved = trial[:, None] + np.array([_RIDGES, np.ones(len(_RIDGES))])[:, :, None]
+    forms = [(0, False), (0, True), (1, True)]  # which variable is x, and whether it is multiplied
+    options = [(i, scaled, k) for i, scaled in forms for k in _RIDGES]
+    moved = np.repeat(trial[:, None], len(options), axis=1)
+    for n, (i, scaled, k) in enumerate(options):
+        moved[i, n] = trial[i] * np.exp(k) if scaled else trial[i] + k
+        moved[1 - i, n] += 1
     values = function(np.hstack([trial, moved.reshape(2, -1)])).reshape(-1, trial.shape[1])
-    for k, change in zip(_RIDGES, values[1:] - values[0], strict=True):
+    for (i, scaled, k), change in zip(options, values[1:] - values[0], strict=True):
         if len(rises := change[np.isfinite(change)]) > 4 and np.ptp(rises) < 1e-7:
             slope = float(grids.snapped(np.median(rises), 1e-7))
-            across = section(function, anchor, [0])
-            return slope * x[1] + _whole_line(across, anchor[0], x[0] - k * (x[1] - anchor[1]))
+            shift = k * (x[1 - i] - anchor[1 - i])
+            across = x[i] * exp(-shift) if scaled else x[i] - shift
+            return slope * x[1 - i] + _whole_line(section(function, anchor, [i]), anchor[i], across)
     return None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.functions import trace_scalar
+from objbayes.numerics.separable import marked_error
 from objbayes.numerics.symbolic import Expr
 
 
@@ -27,6 +28,9 @@ class Density:
     error: float = 0.0
     notes: tuple[str, ...] = ()
     limit: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "error", max(self.error, marked_error(self.log)))
 
     def seen_in(self, chart: Chart) -> Expr:
         """Return the log density in the coordinates of `chart`."""

@@ -49,16 +49,18 @@ def pivots_at(
 
 
 def _information_root(design: Design, u: Array) -> tuple[Array, Array]:
-    """Compute the information on the plane's lattice only once, as several rules ask for it."""
-    x = grids.nodes(2)
-    if u.shape != (2, len(x) ** 2) or len(design.loadings) > 1:
+    """Compute the information on a whole lattice only once, as several rules ask for it."""
+    d = len(u)
+    if d not in (2, 3) or len(design.loadings) > 1 or u.shape[1] != len(grids.nodes(d)) ** d:
         return design.information_root(u)
-    row, column = np.searchsorted(x[:-1], u)
-    if not (np.array([x[row], x[column]]) == u).all():
+    x = grids.nodes(d)
+    position = np.searchsorted(x[:-1], u)
+    if not (x[position] == u).all():
         return design.information_root(u)
-    plane = grids.points(2).reshape(2, -1)
-    root, error = design.memo.get("plane", lambda: design.information_root(plane))
-    return root[row * len(x) + column], error[row * len(x) + column]
+    points = grids.points(d).reshape(d, -1)
+    root, error = design.memo.get("lattice", lambda: design.information_root(points))
+    index = np.ravel_multi_index(tuple(position), (len(x),) * d)
+    return root[index], error[index]
 
 
 @quietly

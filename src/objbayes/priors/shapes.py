@@ -8,7 +8,7 @@ import numpy as np
 from objbayes.errors import NoPriorError
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative
 from objbayes.numerics.symbolic.expression import square
 from objbayes.numerics.symbolic.functions import asinh, exp, log, log1p
@@ -63,6 +63,24 @@ def resolution_prior(likelihood: Likelihood, _: object = None) -> Density:
     )
     fade = exp(2 * (math.log(gap / math.sqrt(12)) - log_scale))
     return Density("resolution", base.log - fade, notes=(note,))
+
+
+@quietly
+def has_spikes(likelihood: Likelihood) -> bool:
+    """Say whether tiny scales, centred on one of a few distinct values, keep a visible mass."""
+    design, z = likelihood.design, likelihood.z[0]
+    symmetry, d = design.model.law.symmetry, len(design.space)
+    shaped = design.identical and len(symmetry.generators) == 2 and symmetry.shapes
+    if not (shaped and 3 <= likelihood.size == len(z) <= 12 and not likelihood.censored):
+        return False
+    trials = np.zeros((d, 24, 1))
+    trials[symmetry.shapes, :, 0] = 5 * scatter(len(symmetry.shapes), 24)
+    centre, spread = (x[0] for x in likelihood.summary)
+    masses = []
+    for location, shrink in ((centre, 0.0), (z[len(z) // 2], -12.0)):
+        u = stack(symmetry.placement(*trials, location, np.log(spread) + shrink)[:d])
+        masses.append(np.fmax.reduce(likelihood(likelihood.members, u), axis=None) + shrink)
+    return bool(masses[1] > masses[0] - 24)
 
 
 def far_shapes(design: Design, i: int, side: int) -> Array:
