@@ -13,10 +13,11 @@ from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale
 from objbayes.models.space import Space
 from objbayes.models.starts import candidates
-from objbayes.numerics.arrays import Array, Points, stack
+from objbayes.numerics.arrays import Array, Points, quietly, scatter, stack
 from objbayes.numerics.memo import Memo
 from objbayes.numerics.peaks import Peak
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variable
+from objbayes.numerics.symbolic.expression import div
 from objbayes.posterior.gaussian import Block, polynomial_in, quadratic_coordinates
 from objbayes.posterior.modes import climb_from
 from objbayes.posterior.propriety import probe_rays
@@ -86,6 +87,18 @@ def _plan(
     return Plan(inner, log_prior, chart, from_u, Program(terms, x), tie is not None)
 
 
+@quietly
+def _without(expression: Expr, inputs: list[Expr], suspects: list[Expr]) -> Expr:
+    """Remove those of `suspects` that appear in `expression` but cancel, as a Jacobian's do."""
+    sizes = np.outer([1, -1], 10.0 ** np.arange(-12.3, 13)).reshape(-1, 1)
+    for u in (u for u in suspects if expression.depends_on(u)):
+        points = dict(zip(inputs, 0.5 * scatter(len(inputs), 3), strict=True))
+        values = Program([expression], inputs)(*{**points, u: sizes}.values())[0]
+        if np.ptp(values, axis=0).max() < 1e-10:
+            expression = substitute(expression, {u: 1})
+    return expression
+
+
 def plan_for_chart(likelihood: Likelihood, prior: Density, chart: Chart) -> Plan | None:
     """Plan the marginal of a chart's first coordinate, if any other can be integrated exactly."""
     quadratic = _quadratic(likelihood, prior)
@@ -98,11 +111,14 @@ def plan_for_chart(likelihood: Likelihood, prior: Density, chart: Chart) -> Plan
             for part in (prior.seen_in(chart), chart.log_jacobian, chart.u[chart.replaced])
         )
         replaced = space.u[chart.replaced]
+        if solved.op is div and solved.args[1].op is div:  # a ratio, solved for its numerator
+            solved = solved.args[0] * solved.args[1].args[1] / solved.args[1].args[0]
         usable = [space.u[i] for i in quadratic if i != chart.replaced]
         if tied := chart.replaced in quadratic and chart.linear:
             usable = polynomial_in(solved, usable, 1)
         else:
             usable = [u for u in usable if not solved.depends_on(u)]
+        seen = _without(seen, names, [u for u in usable if jacobian.depends_on(u)])
         # The prior is either free of the block once v is known, or quadratic in it.
         block, log_prior, rest = [u for u in usable if not seen.depends_on(u)], _ZERO, seen
         if len(block) < len(usable):

@@ -67,7 +67,7 @@ class Sampler:
         self.cost = cost_per_point(target.likelihood)
         if self._block is not None:
             d = len(target.likelihood.design.space)
-            self.cost = 4 * d if self._block.only_scales else d * self.cost
+            self.cost = 2 * d if self._block.only_scales else d * self.cost
 
     def _log_share(self, mode: int, x: Array) -> Array:
         """Return the log posterior, times the smooth share of it that belongs to one mode."""

@@ -1,0 +1,156 @@
+"""Importance sampling and NUTS: their answers, their stated errors and their refusals."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.scipy.special import gammaln
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import objbayes as ob
+from objbayes import datasets
+from objbayes.models.simulation import like
+from objbayes.numerics.lattice import SIZES, normal_points
+from objbayes.posterior.empirical import from_draws
+from objbayes.posterior.marginal import marginals
+from objbayes.posterior.sampled import sample_marginals
+from objbayes.posterior.sampling import Sample
+
+P = np.linspace(0.002, 0.998, 60)
+
+
+def counts(y):
+    """Independent Poisson counts under Jeffreys' prior, whose rates are gamma variables."""
+    model = ob.Model(
+        lambda y, rate: jnp.sum(y * jnp.log(rate) - rate - gammaln(y + 1)),
+        {"rate": ob.vector(ob.positive, len(y))},
+        ob.vector(ob.counts, len(y)),
+        information=lambda rate: jnp.diag(1 / rate),
+    )
+    truths = {
+        "rate[0]": stats.gamma(y[0] + 0.5),
+        "rate[0] + rate[1]": stats.gamma(y[0] + y[1] + 1),
+        "rate[0] / (rate[0] + rate[1])": stats.beta(y[0] + 0.5, y[1] + 0.5),
+    }
+    return ob.fit(model, [y], prior=lambda rate: -0.5 * jnp.log(rate).sum()), truths
+
+
+def endometrial(prior="jeffreys", rows=slice(None)):
+    table = {name: column[rows] for name, column in datasets.load("endometrial").items()}
+    return ob.fit("bernoulli", table, formula="HG ~ NV + PI + EH", prior=prior)
+
+
+def regression(family, n, p, prior):
+    rng = np.random.default_rng(0)
+    table = {f"x{i}": rng.normal(size=n) for i in range(p - 1)}
+    y = table["x0"] + table["x1"] > 0 if family == "bernoulli" else rng.normal(size=n)
+    return ob.fit(family, {**table, "y": 1.0 * y}, formula="y ~ " + "+".join(table), prior=prior)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_every_axis_of_a_lattice_is_evenly_spaced(size):
+    points = normal_points(size, 5, 1, np.random.default_rng(0))[:, :, 0]
+    assert_allclose(np.diff(np.sort(stats.norm.cdf(points))), 1 / size, rtol=1e-6)
+    assert abs(np.corrcoef(points) - np.eye(5)).max() < 20 / size**0.9
+
+
+@pytest.mark.parametrize("y", [[4, 0, 9, 2, 30], [0, 1, 1, 1, 0, 0, 1, 1, 0, 0, 0, 2]])
+def test_skew_posteriors_are_right_to_their_stated_error(y):
+    fit, truths = counts(y)
+    for name, truth in truths.items():
+        found = fit[name]
+        assert found.method == "lattice importance sampling"
+        assert abs(found.cdf(truth.ppf(P)) - P).max() < 2 * found.error < 0.01
+        assert_allclose(found.pdf(truth.ppf([0.3, 0.7])), truth.pdf(truth.ppf([0.3, 0.7])), 0.05)
+        assert found.mean() == pytest.approx(truth.mean(), rel=0.01)
+
+
+@pytest.mark.study
+def test_the_stated_error_holds_99_times_in_100():
+    ratios = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        fit, truths = counts(rng.poisson(rng.choice([0.5, 3, 30]), [2, 3, 5, 8, 12][seed % 5]))
+        name, truth = list(truths.items())[seed % 3]
+        found = sample_marginals(fit.likelihood, fit.prior_choice, fit.quantity(name)).single()
+        ratios.append(abs(found.tails(truth.ppf(P)[:, None])[0, :, 0] - P).max() / found.error[0])
+    print(f"true / stated error: median {np.median(ratios):.2f}, largest {max(ratios):.2f}")
+    assert np.sum(np.array(ratios) > 1) <= stats.binom.isf(1e-4, len(ratios), 0.01)
+
+
+def test_endometrial_under_jeffreys():
+    """The mode is Firth's estimate (Heinze and Schemper, 2002); the limits are from a long run."""
+    fit = endometrial()
+    assert_allclose(
+        list(fit.joint.mode().values()), [3.77456, 2.92927, -0.03475, -2.60416], 0, 1e-5
+    )
+    for name, limits in {"NV": (1.012, 10.074), "EH": (-4.716, -1.406)}.items():
+        assert fit[name].error < 1e-3
+        assert_allclose(fit[name].cdf(limits), [0.025, 0.975], atol=3e-4)
+
+
+def test_answers_depend_on_neither_earlier_calls_nor_row_order():
+    first, second = endometrial(), endometrial(rows=slice(None, None, -1))
+    first["NV * EH"], first.joint.draws(10)
+    assert_allclose(first["PI"].interval(), second["PI"].interval(), rtol=1e-6)
+
+
+def test_quasi_separation_is_refused_under_a_flat_prior():
+    with pytest.raises(ob.ImproperPosteriorError, match="NV -> infinity"):
+        endometrial("constant")["EH"]
+
+
+@pytest.mark.parametrize(
+    ("family", "n", "p", "prior"),
+    [
+        ("bernoulli", 40, 5, lambda x0: 0 * x0),
+        ("bernoulli", 60, 9, lambda x0: 0 * x0),
+        ("logistic", 6, 6, lambda sigma: -jnp.log(sigma)),
+    ],
+)
+def test_divergences_along_no_axis_are_refused(family, n, p, prior):
+    fit = regression(family, n, p, prior)
+    failure = marginals(fit.likelihood, fit.prior_choice, fit.quantity("x2")).failures[0]
+    assert isinstance(failure, ob.ImproperPosteriorError)
+
+
+def test_both_modes_of_a_posterior_are_weighed():
+    model = ob.Model(
+        lambda y, a: jnp.sum(
+            -0.5 * (y - jnp.append(a[0] ** 2, jnp.sinh(a[1:]))) ** 2 - 0.9189385332
+        ),
+        {"a": ob.vector(ob.real, 5)},
+        ob.vector(ob.real, 5),
+        information=lambda a: jnp.eye(5),
+    )
+    found = ob.fit(model, [[16.0, 0, 1, 2, 3]], prior=lambda a: 0.1 * a[0])["a[0]"]
+    x = np.linspace(-6, 6, 6000)
+    density = np.exp(0.1 * x - 0.5 * (16 - x**2) ** 2)
+    assert abs(found.cdf(0) - density[x < 0].sum() / density.sum()) < 2 * found.error < 0.02
+
+
+def test_a_batch_is_sampled_member_by_member():
+    fit = endometrial()
+    batch = like(fit.likelihood, np.zeros(4), 3, np.random.default_rng(0))
+    prior, quantity = fit["EH"].prior.density, fit.quantity("EH")
+    together = marginals(batch, prior, quantity).single()
+    for i, x in enumerate(together.quantile(np.full((1, 3), 0.3))[0]):
+        alone = marginals(batch.subset(np.array([i])), prior, quantity).single()
+        assert abs(alone.tails(np.array([[x]]))[0].item() - 0.3) < 2 * together.error[i] + 2e-3
+
+
+def test_nuts_takes_over_when_the_weights_are_unreliable(monkeypatch):
+    monkeypatch.setattr(Sample, "reliable", property(lambda sample: sample.chains))
+    fit, truths = counts([4, 0, 9, 2, 30])
+    for name, truth in truths.items():
+        assert fit[name].method == "NUTS"
+        assert abs(fit[name].cdf(truth.ppf(P)) - P).max() < 2 * fit[name].error < 0.06
+    draws = fit.joint.draws(500)["rate"]
+    assert len(np.unique(draws[:, 0])) > 490
+    assert stats.kstest(draws[:, 2], stats.gamma(9.5).cdf).pvalue > 1e-6
+
+
+def test_draws_from_chains_have_an_honest_error():
+    found = from_draws(np.random.default_rng(0).exponential(size=(500, 32)), low=0)
+    assert abs(found.tails(stats.expon.ppf(P)[:, None])[0, :, 0] - P).max() < 2 * found.error[0]
+    assert 0.005 < found.error[0] < 0.03
