@@ -90,7 +90,8 @@ LEAST = {
     **dict.fromkeys([33, 34, 35], (2,)),
     **dict.fromkeys([36, 37], PAIRS[:1]),
     **dict.fromkeys([39, 40, 47], ((0, 0),)),
-    **dict.fromkeys([41, 42], PAIRS),
+    41: PAIRS,
+    42: [*PAIRS, [2.4, 1.7], [-0.5, 0.2]],  # proper from n = 3, which is too heavy-tailed to sample
     **dict.fromkeys([43, 44], GROUPS[:2]),
     45: GROUPS[:3],
     48: [1.3],
@@ -99,10 +100,14 @@ LEAST = {
     51: [1.3],
     52: SPREAD[:2],
 }
+SLOW = (27, 29, 42)
 PROPER = [each for each in ENTRIES if each.number in LEAST and "sets" not in each.options]
 
 
-@pytest.mark.parametrize("entry", PROPER, ids=str)
+@pytest.mark.parametrize(
+    "entry",
+    [pytest.param(e, marks=[pytest.mark.study] * (e.number in SLOW), id=str(e)) for e in PROPER],
+)
 def test_a_proper_posterior_is_not_refused(entry):
     of = entry.options.get("of") or entry.options.get("order", entry.model.space.names)[0]
     posterior = ob.fit(entry.model, np.array(LEAST[entry.number]), prior=entry.derive())[of]

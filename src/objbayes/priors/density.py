@@ -9,6 +9,7 @@ from objbayes.models.design import Design
 from objbayes.models.functions import trace_scalar
 from objbayes.numerics.separable import marked_error
 from objbayes.numerics.symbolic import Expr
+from objbayes.numerics.symbolic.sums import collected
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,4 +48,6 @@ def constant_prior(design: Design) -> Density:
 def function_prior(design: Design, function: Callable[..., Any], rule: str = "user") -> Density:
     """Return the prior whose log density, in the declared parameters, is `function`."""
     log = trace_scalar(function, "log prior", design.space.values, known=design.model.fixed)
-    return design.memo.get((rule, log), lambda: Density(rule, log + design.space.log_jacobian))
+    return design.memo.get(
+        (rule, log), lambda: Density(rule, collected(log + design.space.log_jacobian))
+    )
