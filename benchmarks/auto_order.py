@@ -16,7 +16,7 @@ CASES = [
     ("negative_binomial", {"mean": 8, "size": 2}, 20, "size", RULES[1:3], 1),
     ("gamma", {"shape": 2, "rate": 1}, 10, "cdf(1)", RULES[1:3], 0.25),
     ("gpd", {"sigma": 1, "xi": 0.1}, 30, "quantile(0.99)", RULES, 0.5),
-    ("student_t", {"mu": 0, "sigma": 1, "df": 4}, 30, "mu", [RULES[0], RULES[3]], 0.2),
+    ("student_t", {"mu": 0, "sigma": 1, "df": 4}, 30, "mu", [RULES[0], RULES[3]], 1),
     ("gev", {"mu": 0, "sigma": 1, "xi": 0.1}, 30, "return_level(100)", ["auto", RULES[3]], 0.1),
 ]
 

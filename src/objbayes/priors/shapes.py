@@ -80,7 +80,7 @@ def has_spikes(likelihood: Likelihood) -> bool:
     for location, shrink in ((centre, 0.0), (z[len(z) // 2], -12.0)):
         u = stack(symmetry.placement(*trials, location, np.log(spread) + shrink)[:d])
         masses.append(np.fmax.reduce(likelihood(likelihood.members, u), axis=None) + shrink)
-    return bool(masses[1] > masses[0] - 24)
+    return bool(masses[1] > masses[0] - 16)
 
 
 def far_shapes(design: Design, i: int, side: int) -> Array:
