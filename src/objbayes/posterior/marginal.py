@@ -54,6 +54,10 @@ def _chart(likelihood: Likelihood, prior: Density, quantity: Quantity) -> Chart 
     return prior.chart if prior.chart in charts else next(iter(charts), None)
 
 
+def _is_plain(chart: Chart) -> bool:
+    return chart.complete and chart.log_jacobian.smooth
+
+
 def marginals(
     likelihood: Likelihood, prior: Density, quantity: Quantity, tolerance: float | None = None
 ) -> Marginals:
@@ -61,7 +65,9 @@ def marginals(
     design, d = likelihood.design, len(likelihood.design.space)
     if atoms := getattr(design.model.law.form, "atoms", None):
         return enumerate_atoms(likelihood, prior, quantity, atoms)
-    if (chart := _chart(likelihood, prior, quantity)) is not None:
+    chart = _chart(likelihood, prior, quantity)
+    # Nested quadrature is slow at the edge of a chart, and where a ratio's denominator is 0.
+    if chart is not None and (d <= 2 or design.identical or _is_plain(chart)):
         if d > 2 or not design.identical:
             plan = plan_for_chart(likelihood, prior, chart)
             if result := exactly(likelihood, prior, plan, tolerance):

@@ -15,6 +15,7 @@ from objbayes.posterior.walls import has_walls
 
 _MOST_FOR_DIFFERENCES = 6
 _MOST_ITEMS = 1_000_000  # rows times points, at once
+_FAR = np.array([1e3, 1e8, 1e13])
 _RADII = np.array([6.0, 24.0, 96.0])
 
 
@@ -87,6 +88,12 @@ def _plateau(target: Target, member: int, peak: Peak) -> str | None:
     likelihood, members = target.likelihood, np.array([member])
     start, steps = (x[..., member] for x in candidates(likelihood, wide=False))
     steps = steps.ravel()
+    for travel in (peak.x - start[:, 0], peak.x):  # where the plateau is a cone, they lie inside it
+        reach = _FAR / np.abs(travel / steps).max()
+        if (
+            in_blocks(target, member, peak.x[:, None] + np.outer(travel, reach)) > peak.value - 1
+        ).all():
+            return _describe(target, peak.x, travel, steps)
     axis = steps * np.linalg.svd(np.nan_to_num(peak.basis / steps[:, None]))[0][:, 0]
     length = np.linalg.norm(np.linalg.lstsq(np.nan_to_num(peak.basis), axis)[0])
     near = peak.x[:, None] + np.outer(axis / length, [-6, 6])
@@ -103,11 +110,12 @@ def _plateau(target: Target, member: int, peak: Peak) -> str | None:
     if not np.abs(travel / steps).max() > 0.5:
         return None
     values = in_blocks(target, member, path[-1].x.T + np.outer(travel, _RADII))
-    return (
-        _describe(target, path[-1].x[0], travel, steps)
-        if (values > path[-1].value - 0.1).all()
-        else None
-    )
+    if not (values > path[-1].value - 0.1).all():
+        return None
+    # A vague proper prior falls in the end.
+    prior = Program([target.prior.log], likelihood.design.space.u)
+    heights = stack(prior(*(path[-1].x.T + np.outer(travel, [0, 1e12]))), (2,))[0]
+    return None if heights[1] < heights[0] - 20 else _describe(target, path[-1].x[0], travel, steps)
 
 
 def _describe(target: Target, u: Array, direction: Array, steps: Array) -> str:
