@@ -17,13 +17,13 @@ def table(header, rows):
     )
 
 
-def one_outcome(m=10, p=3, replicates=20_000):
+def one_outcome(m=10, p=3, replicates=4000):
     """The mean squared error and coverage of θ, with p covariates."""
     covariates = np.random.default_rng(0).normal(size=(m, p))
     meta = ob.hierarchical(np.zeros(m), np.linspace(0.7, 1.4, m), covariates=covariates)
     at = [
-        {"mu": mu, "tau": [0.3, 1, 3], **{f"x{j}": slope for j in range(p)}}
-        for mu, slope in [(0, 0), (0, 1), (100, 0)]
+        {"mu": mu, "tau": [0.3, 1.5], **{f"x{j}": slope for j in range(p)}}
+        for mu, slope in [(0, 0), (0, 2), (100, 0)]
     ]
     study = meta.coverage("theta", at=at, methods=METHODS, replicates=replicates, progress=False)
     rows = [

@@ -23,7 +23,7 @@ def packing(size: int) -> tuple[Array, Array, Array]:
 def invert_packed(matrix: Array, size: int) -> Array:
     """Replace packed symmetric matrices by their inverses, and return their determinants."""
     place = packing(size)[2].tolist()
-    determinant = np.ones_like(matrix[0])
+    determinant: Array = np.ones_like(matrix[0])
     for p in range(size):
         pivot = matrix[place[p][p]]
         determinant *= np.maximum(pivot, 0.0)
@@ -82,7 +82,7 @@ def square_root(matrix: Array) -> Array:
         return np.asarray(np.sqrt(matrix))
     values, vectors = np.linalg.eigh(np.moveaxis(matrix, (0, 1), (-2, -1)))
     root = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.swapaxes(-1, -2)
-    return np.moveaxis(root, (-2, -1), (0, 1))
+    return np.asarray(np.moveaxis(root, (-2, -1), (0, 1)))
 
 
 def apply(matrix: Array, vector: Array) -> Array:

@@ -34,7 +34,7 @@ _ACCURACY = Accuracy(1e-7)
 _MOST_PARTS = 100_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class CellPrior:
     """A prior for the cells. `a` is the Dirichlet parameter, where that has one value."""
 

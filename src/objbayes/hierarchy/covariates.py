@@ -135,7 +135,7 @@ def _require_full_rank(units: Units) -> None:
         )
     rows = rows / np.maximum(np.abs(rows).max(0), 1e-300)
     left = np.abs(np.diag(np.linalg.qr(rows, mode="r")))
-    for column in np.flatnonzero(left <= 1e-11 * np.sqrt(count)):
+    for column in np.flatnonzero(left <= 1e-11 * np.sqrt(count)).tolist():
         raise DataError(
             f"The column of {units.coefficients[column]} is constant, or a combination of earlier "
             "columns, so its coefficient cannot be estimated. Remove it; with covariates= the "

@@ -47,10 +47,11 @@ def log_rising(z: Any, h: Any) -> Array:
     def remainder(x: Any) -> Any:
         return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
 
-    stirling = (
+    stirling: Array = (
         (z - 0.5) * np.log1p(h / z) + h * (np.log(z + h) - 1) + remainder(z + h) - remainder(z)
     )
-    return np.where(np.minimum(z, z + h) > 50, stirling, gammaln(z + h) - gammaln(z))
+    plain: Array = gammaln(z + h) - gammaln(z)
+    return np.asarray(np.where(np.minimum(z, z + h) > 50, stirling, plain))
 
 
 def log_likelihood(a: Array, cells: int, values: Array, repeats: Array) -> Array:

@@ -106,7 +106,7 @@ def _regressions(
     both -= centre[index]
     gram = grouping.total(weights[:, None, None] * both[:, None] * both[:, :, None])
     size = np.sqrt(gram[:, range(k), range(k)])
-    flat = size <= 1e-13 * np.abs(centre[:, :k]) * size[:, :1]
+    flat: Any = size <= 1e-13 * np.abs(centre[:, :k]) * size[:, :1]
     unit = np.where(
         flat.any(1)[:, None, None], 0, gram[:, :k, :k] / size[:, None] / size[:, :, None]
     )
@@ -183,7 +183,7 @@ def least_squares(y: Sequence[Any], designs: Sequence[Any], cov: Sequence[Any]) 
         raise DataError(
             f"There are {len(y)} responses, {len(designs)} designs and {len(cov)} covariances."
         )
-    estimates, covariances = [], []
+    estimates, covariances = list[Array](), list[Array]()
     for i, given in enumerate(zip(y, designs, cov, strict=True)):
         unit = name_unit(None, i)
         response, design, errors = (as_numbers(x, f"The data of {unit}") for x in given)

@@ -47,7 +47,7 @@ class Point:
     vectors: Array | None = None  # V's eigenvectors, if it is not diagonal
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Hyperprior:
     """A prior for (β, V), stated for outcomes divided by `scale`.
 
@@ -105,7 +105,7 @@ class Hyperprior:
 
         Positive t is large. The factor of "overall_jeffreys" for β is left out.
         """
-        r = directions.shape[1]
+        r = int(directions.shape[1])
         if self.function is not None:
             return self.slope(directions, 1.0)
         if self.rule in ("invariant_bss", "bss"):

@@ -214,7 +214,7 @@ def hyperinformation(
     from scipy.interpolate import make_interp_spline
 
     u = design.space.u
-    nodes = np.linspace(*ends, max(int(np.ptp(ends) / _STEP), 8) + 5)
+    nodes = np.linspace(ends[0], ends[1], max(int(np.ptp(ends) / _STEP), 8) + 5)
     # Normal points with a spread that varies by orders of magnitude reach any likely member.
     uniforms, spreads = _uniforms(len(u) + 1, rng), np.exp(np.arange(-6.0, 8.0))
     points = ndtri(uniforms[1:]) * spreads[(uniforms[0] * len(spreads)).astype(int)]

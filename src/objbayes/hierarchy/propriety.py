@@ -48,9 +48,9 @@ def _two_levels(units: Units, prior: Hyperprior) -> Array:
         return np.array([(units.m - freed) / 2 - prior.growth(np.ones((1, 1)), 1)])
     patterns, pattern_of = np.unique(units.seen, axis=0, return_inverse=True)
     design = _conditioned(units, prior)
-    groups = [(seen, design[pattern_of.ravel() == i][:, seen]) for i, seen in enumerate(patterns)]
+    parts = [(seen, design[pattern_of.ravel() == i][:, seen]) for i, seen in enumerate(patterns)]
     # Only the span of a pattern's designs matters, so a few combinations stand for many units.
-    groups = [(seen, len(z), _few(z)) for seen, z in groups]
+    groups = [(seen, len(z), _few(z)) for seen, z in parts]
     exponents = np.full(k, np.inf)
     for outcomes, directions in _rays(units, prior):
         seeing, fixing = 0, []
@@ -81,7 +81,7 @@ def _conditioned(units: Units, prior: Hyperprior) -> Array:
 
 def _few(designs: Array) -> Array:
     flat = designs.reshape(len(designs), -1)
-    return np.asarray(np.linalg.qr(flat, mode="r").reshape(-1, *designs.shape[1:]))
+    return np.asarray(np.linalg.qr(flat, mode="r")).reshape(-1, *designs.shape[1:])
 
 
 def _rank(matrix: Array) -> int:

@@ -107,7 +107,7 @@ class Quadrature:
         centre, scale = self.curves.centre, self.curves.scale
 
         def tilted(members: Array, u: Array) -> Array:
-            return self.log(members, u) + np.logaddexp(0, 2 * (u - centre[members]))
+            return np.asarray(self.log(members, u) + np.logaddexp(0, 2 * (u - centre[members])))
 
         return self._weighted(*trace_lines(tilted, centre, scale, _FAR).rule(), 0.0)
 

@@ -58,7 +58,7 @@ class Mixing:
         """Diagnose statistics of shape (statistics, draws, chains)."""
         size, length, chains = statistics.shape
         flat = statistics.reshape(size, -1)
-        ranks = np.empty_like(flat)
+        ranks: Array = np.empty_like(flat)
         np.put_along_axis(ranks, flat.argsort(1), np.arange(flat.shape[1], dtype=float), 1)
         ranks = ranks.reshape(statistics.shape)
         means = ranks.mean(1)

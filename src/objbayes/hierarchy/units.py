@@ -61,7 +61,7 @@ class Units:
     def typical_se(self) -> Array:
         """The median of each outcome's standard errors."""
         ranked, count, outcomes = np.sort(self.se, 0), self.seen.sum(0), np.arange(self.k)
-        return np.asarray(ranked[(count - 1) // 2, outcomes] + ranked[count // 2, outcomes]) / 2
+        return np.asarray(ranked[[(count - 1) // 2, count // 2], outcomes].mean(0))
 
     @cached_property
     def intercepts(self) -> Array:

@@ -25,7 +25,7 @@ def log_density_in_v(
     def arguments(v: Array) -> Array:
         matrices = np.moveaxis(v.reshape(k, k, -1), 2, 0) * outer
         values = matrices if name == "V" else np.sqrt(matrices.diagonal(0, 1, 2))
-        return values.reshape(-1) if k == 1 else values
+        return np.asarray(values.reshape(-1) if k == 1 else values)
 
     batched = _batched(function, arguments(np.eye(k)[..., None] * np.array([0.7, 1.0, 1.6])))
 
@@ -42,7 +42,7 @@ def _argument(function: Callable[..., Any], diagonal: bool) -> str:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        parameters = {}.values()  # type: ignore[assignment]
+        parameters = {}.values()
     names = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
     if len(names) != 1 or names[0] not in allowed:
         raise ModelError(

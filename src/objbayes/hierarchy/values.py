@@ -29,7 +29,7 @@ class Values:
     @quietly
     def drawn(cls, given: Conditionals, rng: np.random.Generator) -> "Values":
         """Draw once at each node. A unit's θ is drawn on demand, from a stream of its own."""
-        frame, b, seed = given.frame, given.draw_coefficients(rng), rng.integers(2**63)
+        frame, b, seed = given.frame, given.draw_coefficients(rng), int(rng.integers(2**63))
         scale, outer = frame.scale[:, None], np.outer(frame.scale, frame.scale)[:, :, None]
 
         def theta(i: int) -> Array:

@@ -1,7 +1,8 @@
 """`objbayes meta`."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
@@ -9,6 +10,7 @@ from objbayes.cli import options
 from objbayes.cli.files import Sheet, read_sheet
 from objbayes.errors import DataError, ModelError
 
+_F = TypeVar("_F", bound=Callable[..., Any])
 _USUAL = {
     "--y": ("estimate", "est", "y", "yi", "effect", "effect_size"),
     "--se": ("se", "sei", "std_error", "stderr", "standard_error"),
@@ -16,7 +18,7 @@ _USUAL = {
 }
 
 
-def _columns(flag: str, name: str, text: str) -> Any:
+def _columns(flag: str, name: str, text: str) -> Callable[[_F], _F]:
     return click.option(flag, name, multiple=True, metavar="COLUMN", help=text)
 
 
