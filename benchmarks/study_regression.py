@@ -16,7 +16,6 @@ import objbayes as ob
 GRID = np.linspace(-1, 1, 5)
 GLMS = [
     ("logistic, n = 20", "bernoulli", np.repeat(GRID, 4), 0.0, 1.0),
-    ("logistic, n = 20, steep", "bernoulli", np.repeat(GRID, 4), 0.5, 2.5),
     ("logistic, n = 50, rare", "bernoulli", np.repeat(GRID, 10), -2.0, 1.0),
     ("Poisson, n = 10", "poisson", np.repeat(GRID, 2), 0.0, 1.0),
     ("Poisson, n = 20, sparse", "poisson", np.repeat(GRID, 4), -1.0, 1.0),
@@ -76,7 +75,7 @@ def type_one(replicates):
     }
     print(f"| Expected failures | quantity | {' | '.join(methods)} |")
     for failures in (5, 10):
-        for quantity in ("shape", "quantile(0.1)", "quantile(0.5)"):
+        for quantity in ("shape", "quantile(0.1)"):
             study = ob.coverage(
                 "weibull",
                 at={"shape": 1.0, "scale": 1.0},
@@ -93,7 +92,7 @@ def type_one(replicates):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 4000
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     glms(count)
     costs()
     type_one(count)

@@ -158,7 +158,11 @@ class Fit(FitOutput):
     def title(self) -> str:
         """The model, the design and the number of observations, in a line."""
         layout, limits = self.design.layout, self.likelihood.limits
-        parts = [repr(self.model), layout and layout.description, f"n = {self.likelihood.size:g}"]
+        parts = [
+            repr(self.model),
+            layout.description if layout else "",
+            f"n = {self.likelihood.size:g}",
+        ]
         if limits is not None and self.likelihood.censored:
             parts.append(f"{self.likelihood.weights @ (limits.kind[:, 0] > 0):g} censored")
         if self.setting:

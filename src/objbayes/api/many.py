@@ -17,7 +17,7 @@ from objbayes.api.plans import recentred
 from objbayes.api.presentation import Tabular
 from objbayes.api.prior import PriorLike, QuantityLike
 from objbayes.api.storage import Stored, recorded
-from objbayes.errors import ModelError, ObjbayesError, unknown_name
+from objbayes.errors import ModelError, NoPriorError, ObjbayesError, unknown_name
 from objbayes.models.censoring import Limits
 from objbayes.models.frames import label
 from objbayes.models.likelihood import Likelihood
@@ -261,7 +261,8 @@ def _stacked(parts: Sequence[Likelihood]) -> Likelihood:
 
 def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Array) -> _Part | None:
     """Solve a batch under the first prior that `fit` would try, if that is all a fit would do."""
-    design, density = fit.design, fit.prior_choice
+    design = fit.design
+    density: Density | NoPriorError | str = fit.prior_choice
     try:
         quantity = fit.quantity(request)
         plain = quantity.scale.forward.smooth and any(
@@ -275,7 +276,7 @@ def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Arr
                 next(rules.automatic(design, quantity))
                 if auto
                 else rules.derive(design, density, quantity)
-            )  # type: ignore[assignment]
+            )
         if not isinstance(density, Density):
             return None
         result = marginals(batch, density, quantity)

@@ -18,6 +18,7 @@ from objbayes.numerics.arrays import Array
 
 MOST_COEFFICIENTS = 200
 _LONGEST = 10_000
+_ELEMENTWISE: tuple[str, ...]
 _ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos")
 _ELEMENTWISE += ("tanh", "square", "power", "maximum", "minimum", "floor", "where")
 _CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly", "SAS")
@@ -32,8 +33,9 @@ _CALLS = {
     *(f"contr.{name}" for name in _CONTRASTS),
 }
 _CONTEXT = {"pi": np.pi, **{name: getattr(np, name) for name in _ELEMENTWISE}}
+_SYNTAX: tuple[type, ...]
 _SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword)
-_SYNTAX += (ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)  # type: ignore[assignment]
+_SYNTAX += (ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def as_cells(column: Any, what: str) -> Array:
     Missing cells become NaN or None.
     """
     if np.ma.isMaskedArray(column):
-        column = np.where(np.ma.getmaskarray(column), None, column.data.astype(object))
+        column = np.where(np.ma.getmaskarray(column), np.nan, column.data.astype(object))
     try:
         cells = np.array(column, dtype=object if isinstance(column, list | tuple) else None)
     except (TypeError, ValueError):

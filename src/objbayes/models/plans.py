@@ -103,8 +103,10 @@ class Observations:
             raise ModelError(
                 "No response is named. Write it before the ~ of the formula, or give y=."
             )
-        ends = rows.ends if event is None else apply_events(form, *rows.ends, rows.cells["event"])
-        low, high = ranges_to_z(form, *ends)
+        low, high = rows.ends
+        if event is not None:
+            low, high = apply_events(form, low, high, rows.cells["event"])
+        low, high = ranges_to_z(form, low, high)
         limits, window = rows.window("censoring"), rows.window("truncation")
         check_bounds(form, low[0], high[0], rows.covariates)
         low, high = _within(form.discrete, low, high, window, rows.kept)

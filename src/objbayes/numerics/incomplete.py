@@ -35,7 +35,7 @@ def _patch(out: Array, where: Array, function: Callable[..., Array], *args: Arra
     return out
 
 
-def log1mexp(x: Any) -> Array:
+def log1mexp(x: Any) -> Any:
     """Return log(1 - exp(x)), for x <= 0."""
     return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
@@ -88,7 +88,7 @@ def log_upper_gamma(a: Array, t: Array) -> Array:
 
 
 @_flat
-def log_gamma_quantile(a: Array, p: Array) -> Array:
+def log_gamma_quantile(a: Array, p: Array) -> Any:
     """Return t with P(a, exp(t)) = p."""
     from scipy.special import gammaincinv, gammaln
 
@@ -127,7 +127,7 @@ def log_beta_cdf(a: Array, b: Array, t: Array) -> Array:
 
 
 @_flat
-def logit_beta_quantile(a: Array, b: Array, p: Array) -> Array:
+def logit_beta_quantile(a: Array, b: Array, p: Array) -> Any:
     """Return t with I(a, b, expit(t)) = p."""
     from scipy.special import betainccinv, betaincinv, betaln, logit
 

@@ -57,7 +57,7 @@ def log_mills_ratio(x: ArrayLike) -> jax.Array:
 @_named
 def log_difference(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """Return log(exp(a) - exp(b))."""
-    return a + jnp.log(-jnp.expm1(jnp.subtract(b, a)))
+    return jnp.log(-jnp.expm1(jnp.subtract(b, a))) + a
 
 
 def _bisect(log_cdf: Callable[..., jax.Array], *args: ArrayLike) -> jax.Array:

@@ -46,7 +46,11 @@ def auto_order(design: Design, quantity: Quantity) -> tuple[str, ...] | None:
         return ("reference",)
     # Truncated data also fit a limit of the family, on the way to which only Jeffreys' prior falls.
     truncated = design.scheme is not None and np.isfinite(design.scheme.window).any()
-    return ("grouped_reference",) * bool(_dispersion(design) and not truncated) + ("jeffreys",)
+    if truncated or not _dispersion(design):
+        return ("jeffreys",)
+    # Jeffreys' prior covers better in one censored sample, but each coefficient adds to its bias.
+    order = ("grouped_reference", "jeffreys")
+    return order[::-1] if design.identical else order
 
 
 def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
@@ -160,24 +164,27 @@ def _is_nonlinear(design: Design) -> bool:
 def _dispersion(design: Design) -> list[int]:
     """Return the coordinates that set the spread and shape of a regression's errors.
 
-    In a nonlinear model they are those about which every row is equally informative.
+    Without censoring, they are those about which every row is equally informative.
     """
 
     @quietly
     def find() -> list[int]:
         law, d = design.model.law, len(design.space)
-        if not _is_nonlinear(design):
+        if not (_is_timed(design) or _is_varied(design)):
+            return []
+        if _is_timed(design) and not _is_nonlinear(design):
             generators = law.symmetry.generators
             if not generators or np.count_nonzero(generators[0].rate) > 1:
                 return []
             others = np.delete(design.loadings, generators[0].pivot, axis=1).any((0, 1))
             found = np.flatnonzero(others).tolist()
-            return found if _is_timed(design) and len(found) < d else []
+            return found if len(found) < d else []
         given = _complete(design).given(_informative(design))
         given = given[:, np.linspace(0, given.shape[1] - 1, 7).astype(int)]
         root = law.information_root(given.reshape(len(given), -1))[0]
-        sizes = np.linalg.norm(root, axis=1).reshape(7, -1, d)
-        found = np.flatnonzero((np.ptp(sizes, axis=0) < 1e-6 * sizes.max(0)).all(0)).tolist()
+        sizes = np.linalg.norm(root, axis=1).reshape(7, -1, len(law.form.u))
+        even = (np.ptp(sizes, axis=0) < 1e-6 * sizes.max(0)).all(0)
+        found = [i for i, yes in zip(design.shared, even, strict=True) if yes and i is not None]
         return found if len(found) < d else []
 
     return design.memo.get("dispersion", find)

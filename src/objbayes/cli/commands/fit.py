@@ -44,6 +44,7 @@ from objbayes.output.tables import significant
 )
 @click.option("--calibrate", is_flag=True, help="Correct each interval's coverage by simulation.")
 @click.option("--compare", is_flag=True, help="Set each interval beside the frequentist ones.")
+@click.option("--value", type=float, help="With --compare, a value of the quantity to test.")
 @click.option("--report", metavar="PATH", help="Also write a report, as one HTML page.")
 @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of any simulation.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
@@ -61,6 +62,7 @@ def command(
     tolerance: float | None,
     calibrate: bool,
     compare: bool,
+    value: float | None,
     report: str | None,
     seed: int,
     as_csv: bool,
@@ -72,6 +74,8 @@ def command(
     FILE is a table, - for standard input, or example:NAME for a bundled data set.
     """
     extras = {"--tolerance": tolerance is not None, "--compare": compare, "--calibrate": calibrate}
+    if value is not None and not compare:
+        raise ModelError("--value is tested by --compare. Add that option.")
     if as_csv:
         _refuse("--csv", {**extras, "--json": as_json})
     if data["by"]:
@@ -92,7 +96,9 @@ def command(
             q: result[q].interval(level, kind, calibrate=True, rng=seed) for q in asked if calibrate
         }
         more: dict[str, Any] = (
-            {"comparisons": [result.compare(name, level) for name in asked]} if compare else {}
+            {"comparisons": [result.compare(name, level, value=value) for name in asked]}
+            if compare
+            else {}
         )
         if tolerance is not None:
             sides = kind if kind in ("lower", "upper") else "two-sided"
