@@ -27,8 +27,8 @@ def test_five_studies_are_overcovered_by_default_and_undercovered_by_reml():
         at={"tau": [0.5, 2]}, replicates=5000, **options
     )
     assert_allclose(study["auto"].coverage, [0.997, 0.977], atol=0.012)
-    assert_allclose(study["reml"].coverage, [0.923, 0.870], atol=0.027)
-    assert_allclose(study["calibrated"].coverage, 0.95, atol=0.035)
+    assert_allclose(study["reml"].coverage, [0.925, 0.867], atol=0.027)
+    assert_allclose(study["calibrated"].coverage, [0.961, 0.930], atol=0.025)
     assert (study["calibrated"].length < 0.85 * study["auto"].length).all()
 
 

@@ -126,7 +126,7 @@ def require_proper(units: Units, prior: Hyperprior) -> Array:
     for rule in ("auto", "bss", "reference", "berger_deely", "overall_jeffreys"):
         with suppress(NoPriorError):
             if tail_exponents(units, hyperprior(units, rule, prior.diagonal)).min() > 0:
-                working.append(f"prior={rule!r}")
+                working.append(f"prior={rule!r}" + " with levels=2" * (prior.basis is not None))
     short = int(np.floor(-2 * exponents.min() + 2 * _LEAST)) + 1
     reporting = "" if units.seen.all() else " with every outcome"
     remedy = (
@@ -134,9 +134,10 @@ def require_proper(units: Units, prior: Hyperprior) -> Array:
         if working
         else "With these data only a proper prior of your own will do."
     )
+    verb = "diverges" if prior.basis is None else "may diverge"
     raise ImproperPosteriorError(
         f"With {units.m} unit{'s' * (units.m > 1)} the posterior under the {prior.rule} prior "
-        f"diverges as {name} grows: it needs at least {_needed(units, prior, short)} "
+        f"{verb} as {name} grows: it needs at least {_needed(units, prior, short)} "
         f"units{reporting}. {remedy}"
     )
 
