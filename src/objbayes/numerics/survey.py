@@ -67,7 +67,7 @@ class Grid:
         return Sum(values, log_mass, error, mean, np.sqrt(np.maximum(second - mean * mean, 0)))
 
 
-SHORT, COARSE, MEDIUM, FINE = Grid(0.4, 8), Grid(0.45, 12), Grid(0.29, 21), Grid(0.22, 38)
+SHORT, COARSE, MEDIUM, FINE = Grid(0.4, 8), Grid(0.45, 12), Grid(0.21, 30), Grid(0.22, 38)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from objbayes.numerics.symbolic import Program
 from objbayes.priors.density import Density
 
 _FAR = 10.0  # on a log scale: this far from the start, a likelihood may cancel catastrophically
+_FAR_SCALE = 30.0  # the same for a parameter that only rescales the data
 _NOISIEST = 0.01
-_IRRELEVANT = 60.0
+_IRRELEVANT = 45.0
 
 
 class Target:
@@ -25,7 +26,13 @@ class Target:
 
         self._program, smooth = likelihood.design.memo.get(("target", prior, chart), make)
         self.smooth = smooth and likelihood.smooth
-        self._logs = [i for i, domain in enumerate(chart.space.domains) if domain.transformed]
+        design = likelihood.design
+        scales = [g.pivot for g in design.model.law.symmetry.generators] if design.identical else []
+        self._logs = [
+            (i, _FAR_SCALE if i in scales else _FAR)
+            for i, domain in enumerate(chart.space.domains)
+            if domain.transformed
+        ]
         self._origin = np.zeros((len(chart.w), len(likelihood.members)))
         self._floor = np.full(len(likelihood.members), -np.inf)
 
@@ -45,8 +52,8 @@ class Target:
         if self.likelihood.walled:  # outside the support the prior need not be defined
             value[log_likelihood == -np.inf] = -np.inf
         far = np.False_
-        for i in self._logs:
-            far = far | (np.abs(u[i] - self._origin[i, members]) > _FAR)
+        for i, limit in self._logs:
+            far = far | (np.abs(u[i] - self._origin[i, members]) > limit)
         if far.any():
             if not self.likelihood.walled:
                 value[far & (value == -np.inf) & (log_prior != -np.inf)] = np.nan
