@@ -108,6 +108,13 @@ def test_dropping_is_explicit_and_reported(frame):
     assert "row 2" in slope.prior.notes[-1]
 
 
+def test_categories_may_be_compared_on_the_left_and_chosen_as_the_baseline():
+    table = {"y": list("abbabb"), "g": pd.Categorical([1, 1, 1, 2, 2, 2])}
+    mle = ob.fit("bernoulli", table, formula="I(y == 'b') ~ C(g, Treatment(2))").mle
+    assert_allclose(list(mle.values()), [np.log(2), 0], atol=1e-6)
+    assert list(mle)[1].endswith("[T.1]")
+
+
 def test_a_column_name_is_never_executed(tmp_path):
     name = f"open({str(tmp_path / 'made')!r}, 'w')"
     table = {"y": TABLE["y"], name: X}

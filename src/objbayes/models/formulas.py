@@ -149,7 +149,7 @@ class Encoder:
                 if (key := re.match(r"C\((\w+)", factor.expr)) and key[1] in side.columns:
                     name = side.columns[key[1]]
                     _check_count(name, len(categories(cells[name])[0]))
-                    if name not in self.levels and not (cells[name] % 1).any():
+                    if cells[name].dtype.kind == "f" and not (cells[name] % 1).any():
                         self._whole.add(name)
         matrix = self._encode(side.terms, cells, len(rows))
         self.spec = matrix.model_spec
@@ -175,7 +175,10 @@ class Encoder:
         for key, name in self.columns.items():
             column = cells[name]
             if name in self.levels:
-                column = pd.Categorical([label(cell) for cell in column], self.levels[name])
+                levels = self.levels[name]
+                column = pd.Categorical([label(cell) for cell in column], levels)
+                if name in self._whole:
+                    column = column.rename_categories([int(level) for level in levels])
             elif name in self._whole and not (column % 1).any():
                 column = column.astype(int)
             frame[key] = column

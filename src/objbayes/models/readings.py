@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -154,6 +155,11 @@ class Rows:
         plan, names = self.plan, tuple(self.frame.table)
         if not isinstance(plan.formula, str):
             raise ModelError(f"The formula is {plan.formula!r:.60}. Give a text such as 'y ~ x'.")
+        if not names:
+            raise DataError(
+                "A formula needs a table. Pass a data frame or a dict of columns as the data, or "
+                "as covariates=."
+            )
         roles = [event, plan.weights, plan.exposure, plan.offset, plan.groups, plan.by]
         roles += [*self._limits().values(), *self.model.covariates, *plan.covariates.values()]
         taken = {role for role in roles if isinstance(role, str)}
@@ -176,11 +182,11 @@ class Rows:
     def _left_side(self, left: formulas.Side) -> Any:
         if (column := left.only_column) is not None:
             return column
-        cells = {
-            name: as_numbers(self.frame.take(name, ""), f"The values of {name}")
-            for name in left.columns.values()
-        }
-        rows = np.flatnonzero(~np.isnan(sum(cells.values())))
+        cells = {name: self.frame.take(name, "") for name in left.columns.values()}
+        # Categories make sense on the left only in a comparison, as in I(outcome == 'died').
+        if not re.search("[=!]=", str(left.terms)):
+            cells = {k: as_numbers(v, f"The values of {k}") for k, v in cells.items()}
+        rows = np.flatnonzero(~np.any([is_missing(column) for column in cells.values()], axis=0))
         matrix = formulas.Encoder(left, {k: v[rows] for k, v in cells.items()}, {}, rows).release()
         values = np.full((self.frame.size or 0, matrix.shape[1]), np.nan)
         values[rows] = matrix
