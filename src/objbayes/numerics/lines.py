@@ -151,7 +151,7 @@ def _extensions(curves: Curves, accuracy: Accuracy, hungry: Array) -> tuple[Arra
     before = height[side, line] + (step - step[0]) / spacing * (
         height[side, line] - curves.height[inside]
     )
-    keep = ~(before < -accuracy.depth) | (_STRIDES == _STRIDES[0])
+    keep = ~(before < -accuracy.depth) | (_STRIDES[0] == _STRIDES)
     return (
         np.broadcast_to(nodes.line[end], step.shape)[keep],
         (nodes.t[end] + step)[keep],
