@@ -104,7 +104,7 @@ def _explained(
     level = symmetry.generators[0].pivot if symmetry.generators else 0
     shapes = [name for i, name in enumerate(names) if i != level]
     seen = likelihood.weights @ ~np.isin(limits.kind[:, 0], (LEFT, RIGHT))
-    if not shapes or (seen > 2 * len(design.space)):
+    if not shapes or seen > 2 * len(design.space) or seen == likelihood.size:
         return str(refusal)
     count = f"only {seen:g} of the" if seen else "none of the"
     lack = f"The data cannot determine {', '.join(shapes)}, as {count} {likelihood.size:g} values "

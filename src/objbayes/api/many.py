@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 from objbayes.api import rules
 from objbayes.api.censored import remarks
 from objbayes.api.fit import Fit
-from objbayes.api.marginal import check_level
 from objbayes.api.plans import recentred
+from objbayes.api.posteriors import Part, Posteriors, group_table
 from objbayes.api.presentation import Tabular
 from objbayes.api.prior import PriorLike, QuantityLike
 from objbayes.api.storage import Stored, recorded
@@ -24,86 +24,13 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.plans import Observations
 from objbayes.numerics.arrays import Array
 from objbayes.numerics.memo import Memo
-from objbayes.output.tables import Table, significant
+from objbayes.output.tables import Table
 from objbayes.output.writing import Records
-from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.marginal import marginals
 from objbayes.priors.density import Density
 
 _MOST_MEMBERS = 1000
 _MOST_UNMERGED = 300  # observations in a data set whose ties are spelt out, to share a batch
-_BELOW = {"equal-tailed": 0.5, "lower": 1.0, "upper": 0.0}
-
-
-@dataclass(frozen=True)
-class _Part:
-    """The posteriors of the data sets at `positions`."""
-
-    positions: Array
-    distribution: Distribution
-    prior: str
-    method: str
-    notes: tuple[str, ...]
-
-
-class Posteriors:
-    """One quantity's posterior in each data set. Results are arrays in the order of `labels`.
-
-    A data set with no posterior gives NaN, and `failures` maps its label to the reason.
-    """
-
-    def __init__(self, name: str, labels: list[str], parts: list[_Part], failures: dict[str, str]):
-        self.name, self.labels, self._parts, self.failures = name, labels, parts, failures
-        self.error = np.full(len(labels), np.nan)
-        for part in parts:
-            self.error[part.positions] = part.distribution.error
-
-    def ppf(self, p: Any) -> Array:
-        """Return quantiles, with the data sets on the last axis."""
-        p = np.asarray(p, dtype=float)
-        if not ((p >= 0) & (p <= 1)).all():
-            raise ModelError(f"ppf takes probabilities from 0 to 1, not {p}.")
-        out = np.full((p.size, len(self.labels)), np.nan)
-        for part in self._parts:
-            levels = np.tile(p.reshape(-1, 1), len(part.positions))
-            out[:, part.positions] = part.distribution.quantile(levels)
-        return out.reshape(*p.shape, -1)
-
-    def cdf(self, x: Any) -> Array:
-        """Return the probability of at most `x`, which is one number or one for each data set."""
-        x, out = np.broadcast_to(x, len(self.labels)), np.full(len(self.labels), np.nan)
-        for part in self._parts:
-            out[part.positions] = part.distribution.tails(x[None, part.positions] * 1.0)[0, 0]
-        return out
-
-    def median(self) -> Array:
-        """Return the posterior medians."""
-        return self.ppf(0.5)
-
-    def interval(self, level: float = 0.95, kind: str = "equal-tailed") -> Array:
-        """Return the lower and the upper ends of the intervals."""
-        check_level(level)
-        if kind not in _BELOW:
-            raise ModelError(unknown_name("kind of interval for many data sets", kind, _BELOW))
-        below = _BELOW[kind] * (1 - level)
-        return self.ppf([below, 1.0 if kind == "lower" else below + level])
-
-    def entries(self, level: float, kind: str) -> list[dict[str, Any]]:
-        """Return what `Marginal.to_dict` does for each data set, or its "failure"."""
-        median, ends = self.median().tolist(), self.interval(level, kind).T.tolist()
-        out: list[dict[str, Any]] = [
-            {"median": m, "interval": pair, "prior": None, "error": e, "method": None, "notes": []}
-            for m, pair, e in zip(median, ends, self.error.tolist(), strict=True)
-        ]
-        for part in self._parts:
-            for i in part.positions:
-                out[i] |= {"prior": part.prior, "method": part.method, "notes": list(part.notes)}
-        for entry, name in zip(out, self.labels, strict=True):
-            entry["failure"] = self.failures.get(name)
-        return out
-
-    def __repr__(self) -> str:
-        return str(_table(f"Posteriors of {self.name}", [self], 0.95, "equal-tailed"))
 
 
 class Fits(Tabular, Stored):
@@ -180,7 +107,7 @@ class Fits(Tabular, Stored):
                     failures[self.labels[i]], first = str(refusal), first or refusal
                 else:
                     parts.append(
-                        _Part(np.array([i]), m.distribution, m.prior.rule, m.method, m.prior.notes)
+                        Part(np.array([i]), m.distribution, m.prior.rule, m.method, m.prior.notes)
                     )
         if not parts and first is not None:
             raise first
@@ -199,7 +126,7 @@ class Fits(Tabular, Stored):
     ) -> Table:
         """Tabulate the quantities `of`, by default every parameter, in each data set."""
         title = f"{self._data.rows.model!r}, {len(self.labels):,} groups fitted separately"
-        return _table(title, self._many(of), level, kind)
+        return group_table(title, self._many(of), level, kind)
 
     def to_dict(
         self,
@@ -259,7 +186,7 @@ def _stacked(parts: Sequence[Likelihood]) -> Likelihood:
     return replace(first, z=z, limits=Limits(kind, upper, limits[0].window))
 
 
-def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Array) -> _Part | None:
+def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Array) -> Part | None:
     """Solve a batch under the first prior that `fit` would try, if that is all a fit would do."""
     design = fit.design
     density: Density | NoPriorError | str = fit.prior_choice
@@ -285,36 +212,4 @@ def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Arr
     if result.distribution is None:
         return None
     notes = (*density.notes, *remarks(batch, fit.prior_choice))
-    return _Part(positions[result.solved], result.distribution, density.rule, result.method, notes)
-
-
-def _table(title: str, results: Sequence[Posteriors], level: float, kind: str) -> Table:
-    rows, notes = [], dict[str, dict[str, None]]()
-    columns = [result.entries(level, kind) for result in results]
-    for name, *entries in zip(results[0].labels, *columns, strict=True):
-        for result, entry in zip(results, entries, strict=True):
-            for note in filter(None, [entry["failure"], *entry["notes"]]):
-                notes.setdefault(note, {})[name] = None
-            if entry["failure"]:
-                rows.append([name, result.name, "", "none", "", ""])
-                continue
-            median, low, high = significant([entry["median"], *entry["interval"]])
-            rows.append(
-                [
-                    name,
-                    result.name,
-                    median,
-                    f"({low}, {high})",
-                    entry["prior"],
-                    f"{entry['error']:.0e}",
-                ]
-            )
-    heading = f"{100 * level:g}% {'' if kind == 'equal-tailed' else kind + ' '}interval"
-    lines = [f"{_listed(list(names))}: {note}" for note, names in notes.items()]
-    return Table(
-        title, ["group", "quantity", "median", heading, "prior", "error"], rows, [2], lines
-    )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+    return Part(positions[result.solved], result.distribution, density.rule, result.method, notes)

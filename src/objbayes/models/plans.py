@@ -24,6 +24,7 @@ from objbayes.models.observations import (
 from objbayes.models.readings import Plan, Rows
 from objbayes.models.responses import apply_events, ranges_to_z
 from objbayes.numerics.arrays import Array
+from objbayes.numerics.memo import Memo
 
 MOST_GROUPS = 50
 _MOST_REMEMBERED = 200_000  # numbers in a design that is kept for the next fit
@@ -71,7 +72,8 @@ def _merged(rows: Rows, live: Array, extra: Array) -> tuple[Design, Array, Array
     if arrays[0].size > _MOST_REMEMBERED:
         return make(), live, weights
     digest = blake2b(b"".join(np.ascontiguousarray(x).tobytes() for x in arrays)).digest()
-    return model.memo.get(("design", digest, arrays[0].shape, layout.key), make), live, weights
+    recent = model.memo.get("designs", lambda: Memo(16))
+    return recent.get((digest, arrays[0].shape, layout.key), make), live, weights
 
 
 def design_of(model: Model, plan: Plan) -> Design:

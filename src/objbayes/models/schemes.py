@@ -9,6 +9,7 @@ from objbayes.models.censoring import Scheme, TypeII
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array
+from objbayes.numerics.memo import Memo
 
 OPEN = np.array([[-np.inf], [np.inf]])
 
@@ -24,8 +25,9 @@ def with_scheme(design: Design, scheme: Scheme, weights: Array) -> Design:
     if design.counts is None:
         ends = np.vstack([scheme.limits, scheme.window])
         if (ends == ends[:, :1]).all():
-            key = ("scheme", *ends[:, 0], scheme.failures, scheme.size)
-            return design.memo.get(key, lambda: replace(design, scheme=scheme.rows(np.arange(1))))
+            key = (*ends[:, 0], scheme.failures, scheme.size)
+            recent = design.memo.get("schemes", lambda: Memo(16))
+            return recent.get(key, lambda: replace(design, scheme=scheme.rows(np.arange(1))))
         design = design.rows(np.zeros(len(weights), dtype=int), weights)
     return replace(design, scheme=scheme)
 

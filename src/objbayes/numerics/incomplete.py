@@ -142,7 +142,7 @@ def logit_beta_quantile(a: Array, b: Array, p: Array) -> Any:
 def log_t_cdf(df: Array, x: Array) -> Array:
     """Return the log of Student's t distribution function."""
     tail = log_beta_cdf(df / 2, 0.5, np.log(df) - 2 * np.log(np.abs(x))) - np.log(2)
-    return np.where(x < 0, tail, log1mexp(tail))
+    return np.asarray(np.where(x < 0, tail, log1mexp(tail)))
 
 
 @_flat
