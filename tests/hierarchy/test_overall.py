@@ -41,7 +41,7 @@ def test_reference_distance_finds_the_common_prior():
 
 def test_reference_distance_repeats_the_multinomial_s_own_formula():
     found = ob.reference_distance_prior(
-        THREE_CELLS, dirichlet, (0.1, 2), n=4, of="p[0]", rng=np.random.default_rng()
+        THREE_CELLS, dirichlet, (0.1, 2), n=4, of="p[2]", rng=np.random.default_rng()
     )
     assert_allclose(found.value, ob.multinomial([4, 0, 0], "reference_distance").prior.a, rtol=0.01)
 

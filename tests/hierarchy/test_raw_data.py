@@ -56,9 +56,12 @@ def test_the_prior_of_yang_and_berger_agrees_with_importance_sampling():
     residual = (y - y.mean(1, keepdims=True)).reshape(-1, 2)
     scatter, df = residual.T @ residual, m * (n - 1)
     unit = np.outer(*[np.sqrt(np.diag(scatter) / df)] * 2)
-    within, first = dense.matrices(2, 3 * COUNT, rng, power=0, width=1.1)
+    within, first = dense.matrices(2, 3 * COUNT, rng, -0.7, power=0, width=1.3)
     v, second = dense.matrices(2, 3 * COUNT, rng, width=2.5)
-    within, v = (within + 1e-9 * np.eye(2)) * unit, v * unit
+    values = np.linalg.eigvalsh(within)
+    remote = (values[:, 0] < 1e-3) | (values[:, 1] > 1e3)  # no mass there, and much rounding
+    within[remote], first[remote] = np.eye(2), -np.inf
+    within, v = within * unit, v * unit
     first -= (df * np.linalg.slogdet(within)[1] + (np.linalg.inv(within) * scatter).sum((1, 2))) / 2
     total = dense.block_diagonal(np.repeat((within / n + v)[:, None], m, 1))
     log, beta, _ = dense.regress(y.mean(1).ravel(), np.tile(np.eye(2), (m, 1)), total, rng)

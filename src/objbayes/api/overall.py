@@ -1,8 +1,9 @@
 """One prior for all of a model's parameters at once."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import ModelError, unknown_name
 from objbayes.hierarchy import overall
 from objbayes.models.design import Design
-from objbayes.models.domains import Domain, positive
+from objbayes.models.domains import Domain, Simplex, positive
 from objbayes.models.families import as_model
 from objbayes.models.functions import trace_scalar
 from objbayes.models.model import Model
@@ -102,6 +103,32 @@ def _traced(design: Design, family: Callable[..., Any], a: Any) -> Expr:
     return log + space.log_jacobian
 
 
+def _leading(
+    design: Design, family: Callable[..., Any], quantity: Quantity, allowed: bool
+) -> tuple[Design, Callable[..., Any], Quantity]:
+    """Restate a simplex with the item `quantity` first, where its posterior is quickest to find."""
+    model, name = design.model, quantity.name.partition("[")[0]
+    items = design.space.values[name] if isinstance(model.parameters.get(name), Simplex) else []
+    place = next((i for i, item in enumerate(items) if item is quantity.value), 0)
+    functions = (model.logpdf, family)
+    if not (place and allowed) or callable(model.support) or not all(map(callable, functions)):
+        return design, family, quantity
+    if any(name not in inspect.signature(function).parameters for function in functions):
+        return design, family, quantity
+    order = np.insert(np.arange(1, len(items)), place, 0)
+
+    def reordered(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def call(first: Any, **values: Any) -> Any:
+            return function(first, **{**values, name: values[name][order]})
+
+        return call
+
+    restated = Model(reordered(model.logpdf), model.parameters, model.support, fixed=model.fixed)
+    own = Design.sample(restated)
+    return own, reordered(family), own.quantity(f"{name}[0]")
+
+
 def _box(design: Design, region: Mapping[str, Any] | None) -> Array:
     """Return the corners, in u, of the compact set over which the parameters are drawn."""
     space = design.space
@@ -158,30 +185,27 @@ def reference_distance_prior(
     if limits.shape[1:] != (2,) or not (np.isfinite(limits).all() and (np.diff(limits) > 0).all()):
         raise ModelError(f"bounds is {bounds!r:.60}. Give (low, high), or a list of such pairs.")
     a = [variable(f"a{i}") for i in range(len(limits))]
-    log = _traced(design, family, a if np.ndim(bounds) > 1 else a[0])
+    index = a if np.ndim(bounds) > 1 else a[0]
     targets = []
     for quantity in _quantities(design, of):
-        prior = rules.derive(design, "reference", quantity)
+        own, own_family, quantity = _leading(design, family, quantity, not region)
+        prior = rules.derive(own, "reference", quantity)
         if n is None:
-            target = overall.ReferenceTarget.of(
-                one_sample(design, data), np.ones(1), prior, quantity
-            )
+            target = overall.ReferenceTarget.of(one_sample(own, data), np.ones(1), prior, quantity)
         else:
             check_count("n", n, _MOST_OBSERVATIONS)
             check_count("replicates", replicates, _MOST_REPLICATES)
             target = overall.ReferenceTarget.simulated(
-                design, prior, quantity, _box(design, region), n, replicates, generator
+                own, prior, quantity, _box(own, region), n, replicates, generator
             )
-        targets.append(target)
+        targets.append((target, _traced(own, own_family, index)))
 
-    def member(values: Array) -> Density:
-        return Density(
-            "reference_distance", substitute(log, dict(zip(a, map(constant, values), strict=True)))
-        )
+    def member(log: Expr, values: Array) -> Density:
+        chosen = dict(zip(a, map(constant, values), strict=True))
+        return Density("reference_distance", substitute(log, chosen))
 
     def distance(values: Array) -> float:
-        candidate = member(values)
-        return float(np.mean([target.divergence(candidate) for target in targets]))
+        return float(np.mean([target.divergence(member(log, values)) for target, log in targets]))
 
     best, least = overall.nearest(distance, limits)
     value = best if np.ndim(bounds) > 1 else float(best[0])
@@ -189,7 +213,7 @@ def reference_distance_prior(
     notes = [f"The member with a = {shown}, at a mean divergence of {max(least, 0):.3g}."]
     if np.isclose(best[:, None], limits, rtol=3e-3, atol=0).any():
         notes.append("That is on a bound: a wider range may hold a nearer prior.")
-    result = NearestPrior(design, member(best), tuple(notes))
+    result = NearestPrior(design, member(_traced(design, family, index), best), tuple(notes))
     result.value, result.distance = value, max(least, 0.0)
     return result
 
