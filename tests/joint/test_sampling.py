@@ -14,7 +14,7 @@ from objbayes.numerics.lattice import SIZES, normal_points
 from objbayes.posterior.empirical import from_draws
 from objbayes.posterior.marginal import marginals
 from objbayes.posterior.sampled import sample_marginals
-from objbayes.posterior.sampling import Sample
+from objbayes.posterior.sampling import Sample, Sampler
 
 P = np.linspace(0.002, 0.998, 60)
 
@@ -114,6 +114,17 @@ def test_divergences_along_no_axis_are_refused(family, n, p, prior):
     assert isinstance(failure, ob.ImproperPosteriorError)
 
 
+@pytest.mark.study
+def test_complete_separation_has_an_answer_under_jeffreys():
+    """With as many rows as coefficients, each fitted probability is an independent beta."""
+    x = np.array([[0, 0, 0], [1, 0, 0], [1, 1e-2, 0], [0.5, 2, 0.1]])
+    table = {"a": x[:, 0], "b": x[:, 1], "c": x[:, 2], "y": [0, 1, 0, 1]}
+    fit = ob.fit("bernoulli", table, formula="y ~ a + b + c", prior="jeffreys")
+    found = fit.at(a=1, b=0, c=0)["p"]
+    assert abs(found.cdf(stats.beta.ppf(P, 1.5, 0.5)) - P).max() < 2 * found.error
+    assert regression("bernoulli", 30, 4, "jeffreys")["x0"].interval().low > 0
+
+
 def test_both_modes_of_a_posterior_are_weighed():
     model = ob.Model(
         lambda y, a: jnp.sum(
@@ -139,11 +150,14 @@ def test_a_batch_is_sampled_member_by_member():
         assert abs(alone.tails(np.array([[x]]))[0].item() - 0.3) < 2 * together.error[i] + 2e-3
 
 
-def test_nuts_takes_over_when_the_weights_are_unreliable(monkeypatch):
+@pytest.mark.parametrize("method", ["population Metropolis", "NUTS"])
+def test_chains_take_over_when_the_weights_are_unreliable(method, monkeypatch):
+    if method == "NUTS":
+        monkeypatch.setattr(Sampler, "_walked", lambda sampler: None)
     monkeypatch.setattr(Sample, "reliable", property(lambda sample: sample.chains))
     fit, truths = counts([4, 0, 9, 2, 30])
     for name, truth in truths.items():
-        assert fit[name].method == "NUTS"
+        assert fit[name].method == method
         assert abs(fit[name].cdf(truth.ppf(P)) - P).max() < 2 * fit[name].error < 0.06
     draws = fit.joint.draws(500)["rate"]
     assert len(np.unique(draws[:, 0])) > 490

@@ -158,8 +158,11 @@ def adapt(
     scales: list[int],
     most: int,
     rng: np.random.Generator,
-) -> Transport:
-    """Improve a map on pilot samples of at most `most` points, until it stops gaining."""
+) -> tuple[Transport, float]:
+    """Improve a map on pilot samples of at most `most` points, until it stops gaining.
+
+    Also return the effective share of its pilot's points.
+    """
     d = len(start.centre)
     size = next((n for n in SIZES if n >= min(max(250 * d, 3 * d * d), most)), SIZES[-1])
     best, best_share, current, idle = start, 0.0, start, 0
@@ -186,4 +189,4 @@ def adapt(
             current = current.refitted(x[:, keep], weights[keep], scales)
         except np.linalg.LinAlgError:  # the points have run off to infinity, or coincide
             break
-    return best
+    return best, best_share

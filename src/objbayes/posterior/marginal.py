@@ -66,13 +66,15 @@ def marginals(
     if atoms := getattr(design.model.law.form, "atoms", None):
         return enumerate_atoms(likelihood, prior, quantity, atoms)
     chart = _chart(likelihood, prior, quantity)
-    # Nested quadrature is slow at the edge of a chart, and where a ratio's denominator is 0.
-    if chart is not None and (d <= 2 or design.identical or _is_plain(chart)):
-        if d > 2 or not design.identical:
+    if chart is not None:
+        # Nested quadrature is slow at the edge of a chart, and where a ratio's denominator is 0.
+        easy = d <= 2 or design.identical or _is_plain(chart)
+        if (d > 2 or not design.identical) and (easy or chart.complete):
             plan = plan_for_chart(likelihood, prior, chart)
-            if result := exactly(likelihood, prior, plan, tolerance):
+            wanted = plan is not None and (easy or len(plan.chart.w) <= 2)
+            if wanted and (result := exactly(likelihood, prior, plan, tolerance)):
                 return result
-        if affordable(likelihood, d):
+        if easy and affordable(likelihood, d) and (d < MOST_PARAMETERS or design.identical):
             return integrate(likelihood, prior, chart, tolerance)
     return sample_marginals(likelihood, prior, quantity, tolerance)
 
@@ -89,7 +91,11 @@ def marginal(
     if chart is None or result.method == "enumeration":
         pass
     elif result.method not in ("quadrature", EXACT):
-        if isinstance(failure, AccuracyError) and d <= MOST_PARAMETERS and chart.complete:
+        if (
+            isinstance(failure, AccuracyError)
+            and d <= 3 + likelihood.design.identical
+            and chart.complete
+        ):
             result = integrate(likelihood, prior, chart)
     elif not chart.complete and not _holds_all_mass(likelihood, prior, result):
         result = sample_marginals(likelihood, prior, quantity)

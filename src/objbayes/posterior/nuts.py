@@ -12,6 +12,7 @@ import numpy as np
 
 from objbayes.errors import AccuracyError
 from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.population import r_hat
 from objbayes.numerics.symbolic import Program
 from objbayes.numerics.transport import Transport
 from objbayes.posterior.collapsed import Collapsed
@@ -123,13 +124,6 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
         draws, diverged = advance(DRAWS, tune=False)
     if diverged > 0.002 and not target.likelihood.walled:
         raise AccuracyError(f"{diverged:.1%} of NUTS's transitions diverged")
-    if not (mixing := _r_hat(draws)) < 1.05:
+    if not (mixing := r_hat(draws)) < 1.05:
         raise AccuracyError(f"the chains of NUTS disagree (R-hat {mixing:.2f})")
     return draws
-
-
-def _r_hat(draws: Array) -> float:
-    """Return the largest split R-hat of the coordinates' ranks."""
-    d, count, chains = draws.shape
-    ranks = draws.reshape(d, -1).argsort(1).argsort(1).reshape(d, 2, count // 2, chains)
-    return float(np.sqrt(1 + ranks.mean(2).var((1, 2)) / ranks.var(2).mean((1, 2))).max())

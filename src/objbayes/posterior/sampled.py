@@ -21,7 +21,7 @@ from objbayes.posterior.sampling import Sample, Sampler, samplers, unsampled
 from objbayes.priors.density import Density
 
 TOLERANCE = 1e-3
-WORST_ERROR = 0.03
+WORST_ERROR = 0.05
 _NEGLIGIBLE = 1e-6
 _SUMMARY = re.compile(r"\b(mean|sd|cdf|sf)\b")  # these exist where their formulas do not
 

@@ -1,13 +1,15 @@
 """Weighted points from one data set's posterior, shared by every quantity under one prior."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from objbayes.errors import AccuracyError, ObjbayesError
 from objbayes.models.likelihood import Likelihood
+from objbayes.models.starts import candidates
+from objbayes.numerics import population
 from objbayes.numerics.arrays import Array, logsumexp, quietly, stack
 from objbayes.numerics.lattice import SIZES, normal_points
 from objbayes.numerics.memo import Memo
@@ -15,7 +17,6 @@ from objbayes.numerics.peaks import Peak
 from objbayes.numerics.transport import Transport, adapt, effective_size, normalised
 from objbayes.posterior.collapsed import Collapsed, memo_of, plan_for_outer
 from objbayes.posterior.empirical import HEAVIEST, tail_index
-from objbayes.posterior.gaussian import Block
 from objbayes.posterior.quadrature import improper
 from objbayes.posterior.search import funnel, in_blocks, search
 from objbayes.posterior.target import Target
@@ -24,6 +25,8 @@ from objbayes.priors.density import Density
 SHIFTS = 8
 _SEED = 2718
 _CHEAP, _BUDGET = 5e6, 1e8  # rows times points: of a first sample, and of the largest
+_MOST_STEPS, _MOST_TO_WALK = 20_000, 20
+_CLOSE = 0.25  # the effective share of the points under a proposal that needs no rival
 _LEAST_SHARE = 0.01  # of the points, as an effective sample size
 
 
@@ -55,7 +58,7 @@ def cost_per_point(likelihood: Likelihood) -> int:
 
 
 class Sampler:
-    """Importance sampling on lattices of growing size, and NUTS if its diagnostics fail.
+    """Importance sampling on lattices of growing size, and Markov chains if its diagnostics fail.
 
     Each size has its own fixed seed, so no result depends on what was asked before.
     """
@@ -78,22 +81,28 @@ class Sampler:
         claims = modes.value[:, None] - (len(x) + 8) / 2 * np.log1p(distance / 8)
         return np.asarray(value + claims[mode] - logsumexp(claims))
 
+    def _adapt(
+        self, log_density: Callable[[Array], Array], start: Transport, scales: list[int]
+    ) -> tuple[Transport, float]:
+        most = int(max(_BUDGET / 10 / self.cost, 10 * len(start.centre)))
+        found, share = adapt(log_density, start, scales, most, np.random.default_rng(_SEED))
+        return found.guarded(), share
+
     @cached_property
-    def _proposals(self) -> list[Transport]:
-        chart, rng = self.target.chart, np.random.default_rng(_SEED)
+    def _fitted(self) -> list[tuple[Transport, float]]:
+        """A map onto each mode, with the effective share of its points."""
+        chart, modes = self.target.chart, self.modes
         domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
-        scales = [i for i, domain in enumerate(domains) if domain.transformed]
-        most = int(max(_BUDGET / 10 / self.cost, 10 * len(domains)))
+        scales = [i for i, domain in enumerate(domains) if domain.transformed][-4:]
         return [
-            adapt(
-                lambda x, mode=mode: self._log_share(mode, x),  # type: ignore[misc]
-                Transport.normal(self.modes.x[mode], self.modes.basis[mode]),
-                scales[-4:],
-                most,
-                rng,
-            ).guarded()
-            for mode in range(len(self.modes.x))
+            self._adapt(partial(self._log_share, i), Transport.normal(x, basis), scales)
+            for i, (x, basis) in enumerate(zip(modes.x, modes.basis, strict=True))
         ]
+
+    @property
+    def efficient(self) -> bool:
+        """Say whether the maps fit the posterior closely."""
+        return all(share > _CLOSE for _, share in self._fitted)
 
     def _complete(self, x: Array, normal: Array) -> Array:
         """Return u from the target's coordinates (r, N) and standard normals for the block."""
@@ -114,7 +123,7 @@ class Sampler:
         """Carry normal points (d, N, R) to each mode. Return u and the log weights."""
         flat, r = normal.reshape(len(normal), -1), len(self.target.chart.w)
         points, log_weights = [], []
-        for mode, proposal in enumerate(self._proposals):
+        for mode, (proposal, _) in enumerate(self._fitted):
             x, log_proposal = proposal(flat[:r])
             log_weights.append(self._log_share(mode, x) - log_proposal)
             u = self._complete(x, flat[r:])
@@ -130,6 +139,26 @@ class Sampler:
         method = "lattice importance sampling" if self._block is None else "exact block + lattice"
         return Sample(u, normalised(log_weight), method, float(log_mass))
 
+    def _walked(self) -> Array | None:
+        """Return draws (r, N, groups) by Metropolis moves, unless they mix too slowly."""
+        chart, block = self.target.chart, self._block
+        steps = int(min(_MOST_STEPS, _BUDGET * 5 / self.cost / population.CHAINS))
+        if len(chart.w) > _MOST_TO_WALK or steps < _MOST_STEPS / 8:
+            return None
+        rng, density = np.random.default_rng(_SEED), partial(self._log_share, 0)
+        x = self._fitted[0][0](rng.standard_normal((len(chart.w), 8 * population.CHAINS)))[0]
+        x = x[:, np.argsort(-np.fmax(density(x), -np.inf))[: population.CHAINS]]
+        apex = candidates(self.target.likelihood, wide=False)[0][:, 0, self.member]
+        domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
+        stretched = np.array([not domain.transformed for domain in domains])
+        apex = apex if block is None else apex[block.outer]
+        for length in (steps // 5, steps):
+            draws = population.walk(density, x, apex, stretched, length, rng)
+            if population.r_hat(draws) < 1.25 and population.drift(draws) < 4:
+                return draws.reshape(len(x), -1, population.GROUPS)
+            x = draws[:, -1]
+        return None
+
     @quietly
     def _markov(self) -> Sample | ObjbayesError:
         from objbayes.posterior.nuts import run_chains
@@ -140,13 +169,15 @@ class Sampler:
         if len(self.modes.x) > 1:
             return unsampled("it has several modes, of shapes that are hard to follow")
         try:
-            x = run_chains(target, self.member, self._proposals[0], _SEED)
+            x, method = self._walked(), "population Metropolis"
+            if x is None:
+                x, method = run_chains(target, self.member, self._fitted[0][0], _SEED), "NUTS"
         except AccuracyError as refusal:
             return unsampled(str(refusal))
         flat, d = x.reshape(len(x), -1), len(target.likelihood.design.space)
         normal = np.random.default_rng(_SEED).standard_normal((d - len(x), flat.shape[1]))
         u = self._complete(flat, normal).reshape(d, *x.shape[1:])
-        return Sample(u, np.full(x.shape[1:], 1 / x[0].size), "NUTS")
+        return Sample(u, np.full(x.shape[1:], 1 / x[0].size), method)
 
     def samples(self, tolerance: float) -> Iterator[Sample]:
         """Yield reliable samples of growing size, from one that might reach `tolerance`."""
@@ -169,7 +200,7 @@ class Sampler:
             yield self.chains()
 
     def chains(self) -> Sample:
-        """Return the draws of NUTS, or raise the reason why they cannot be trusted."""
+        """Return the draws of Markov chains, or raise the reason why they cannot be trusted."""
         result = self._samples.get("chains", self._markov)
         if isinstance(result, ObjbayesError):
             raise result
@@ -203,7 +234,7 @@ class Sampler:
         x = u if self._block is None else u[self._block.outer]
         marks = (np.arange(count) + rng.random()) / count
         x = x[:, rng.permutation(np.searchsorted(np.cumsum(weights)[:-1], marks))]
-        step = self._proposals[0].root / np.sqrt(len(x))
+        step = self._fitted[0][0].root / np.sqrt(len(x))
         value = in_blocks(self.target, self.member, x)
         for _ in range(10):
             trial = x + step @ rng.standard_normal(x.shape)
@@ -221,38 +252,46 @@ def unsampled(cause: str) -> AccuracyError:
     )
 
 
-def _worthwhile(block: Block) -> bool:
-    return block.only_scales or len(block.inner) > 4
+def _sources(
+    target: Target, peak: Peak, others: Peak | None, failures: dict[int, ObjbayesError]
+) -> list[Sampler | ObjbayesError]:
+    found: list[Sampler | ObjbayesError] = []
+    for m in map(int, target.likelihood.members):
+        modes = peak[[m]]
+        if others is not None and others.converged[:, m].sum() > 1:
+            modes = others[others.converged[:, m], m]
+        if not (np.isfinite(modes.value).all() and np.isfinite(modes.basis).all()):
+            failures.setdefault(m, unsampled("no mode was found"))
+        found.append(failures.get(m) or Sampler(target, m, modes))
+    return found
 
 
 @quietly
 def samplers(likelihood: Likelihood, prior: Density) -> list[Sampler | ObjbayesError]:
     """Return a sampler for each data set, or the reason why it has no posterior."""
+    design = likelihood.design
+
+    def whole() -> list[Sampler | ObjbayesError]:
+        target = Target(likelihood, prior, design.plain_chart)
+        return _sources(target, *search(target))
 
     def make() -> list[Sampler | ObjbayesError]:
-        design = likelihood.design
-        plan = None
+        key, plan = ("outer", prior, likelihood.term.term), None
         if len(design.space) > 2:
-            key = ("outer", prior, likelihood.term.term)
             plan = design.memo.get(key, lambda: plan_for_outer(likelihood, prior))
-        collapsed = None if plan is None else Collapsed(likelihood, prior, plan)
-        peak, others, failures = (None, None, {}) if collapsed is None else collapsed.locate()
-        # A small block that must be solved afresh at each point costs more than it gains.
-        if collapsed is None or peak is None or not _worthwhile(collapsed.block):
-            target = Target(likelihood, prior, design.plain_chart)
-            peak, others, more = search(target)
-            failures = {**more, **failures}
-        else:
-            target = collapsed
-        found: list[Sampler | ObjbayesError] = []
-        for m in map(int, likelihood.members):
-            modes = peak[[m]]
-            if others is not None and others.converged[:, m].sum() > 1:
-                modes = others[others.converged[:, m], m]
-            if not (np.isfinite(modes.value).all() and np.isfinite(modes.basis).all()):
-                failures.setdefault(m, unsampled("no mode was found"))
-            found.append(failures.get(m) or Sampler(target, m, modes))
-        return found
+        if plan is None:
+            return whole()
+        target = Collapsed(likelihood, prior, plan)
+        collapsed = _sources(target, *target.locate())
+        if target.block.only_scales or len(plan.inner) > 4:
+            return collapsed
+        # A small block that must be solved afresh at each point pays only in hard cases.
+        return [
+            plain
+            if isinstance(plain, Sampler) and isinstance(other, Sampler) and plain.efficient
+            else other
+            for plain, other in zip(whole(), collapsed, strict=True)
+        ]
 
     single = len(likelihood.members) == 1
     return memo_of(likelihood).get(("samplers", prior), make) if single else make()

@@ -94,19 +94,21 @@ def _plateau(target: Target, member: int, peak: Peak) -> str | None:
             in_blocks(target, member, peak.x[:, None] + np.outer(travel, reach)) > peak.value - 1
         ).all():
             return _describe(target, peak.x, travel, steps)
-    axis = steps * np.linalg.svd(np.nan_to_num(peak.basis / steps[:, None]))[0][:, 0]
-    length = np.linalg.norm(np.linalg.lstsq(np.nan_to_num(peak.basis), axis)[0])
-    near = peak.x[:, None] + np.outer(axis / length, [-6, 6])
-    if peak.converged and (in_blocks(target, member, near) < peak.value - 3).all():
-        return None
     if not likelihood.smooth:
         return None
     derivatives = _derivatives(target, np.tile(steps[:, None], len(likelihood.members)))
-    path = [Peak(start.T, np.empty(1), np.diag(steps)[None], np.empty(1))]
+    path = [peak[None] if peak.converged else Peak(start.T, steps, np.diag(steps)[None], steps)]
     for tolerance in (1e-2, 1e-4, 1e-5):
         x, basis = path[-1].x, path[-1].basis
         path.append(climb(target, members, x, basis, tolerance=tolerance, derivatives=derivatives))
-    travel = (path[-1].x - path[-2].x)[0]
+        travel = (path[-1].x - x)[0]
+        if path[-1].converged[0] and not np.abs(travel / steps).max() > 0.5 and tolerance < 1e-2:
+            return None
+        if (
+            np.abs(travel / steps).max() < 0.5
+            and not np.abs(path[-1].basis).max() > 30 * steps.max()
+        ):
+            return None
     if not np.abs(travel / steps).max() > 0.5:
         return None
     values = in_blocks(target, member, path[-1].x.T + np.outer(travel, _RADII))
