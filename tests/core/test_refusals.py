@@ -68,6 +68,7 @@ def test_too_few_or_equal_values(name, data, message):
         (lambda: ob.family("normal", sgima=1), "Did you mean 'sigma'"),
         (lambda: ob.family("normal", sigma=-1), r"sigma = -1 is not inside"),
         (lambda: ob.fit("normal", Y)["quantile(10)"], "between 0 and 1"),
+        (lambda: ob.fit("normal", Y)["sigma / 0"], "division by zero"),
         (lambda: ob.fit("normal", Y)["1 + 2"], "whatever the parameters"),
         (lambda: ob.fit("normal", Y)["mu"].interval(95), "such as 0.95"),
         (lambda: ob.fit("normal", Y)["mu"].interval(0.9, "hdp"), "Did you mean 'hpd'"),

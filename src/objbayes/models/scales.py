@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from objbayes.errors import ModelError
 from objbayes.models.domains import Domain, between, positive, real
 from objbayes.numerics.arrays import Array, quietly, scatter, scatter_widely, stack
 from objbayes.numerics.roots import inverse_of
@@ -82,6 +83,11 @@ def straighten(value: Expr, u: Sequence[Expr]) -> tuple[Expr, Scale]:
 
     Monotone outer operations are peeled off, which often leaves something linear in a coordinate.
     """
+    if not np.isfinite(Program([value], u)(*scatter_widely(len(u), 300))[0]).any():
+        raise ModelError(
+            "The quantity is infinite or undefined at all parameter values. Look for a division by "
+            "zero, or the logarithm of a negative number."
+        )
     core, forward, inverse = value, V, V
     while len(varying := [a for a in core.args if a.value is None]) == 1:
         undo = _INVERSES.get(core.op)

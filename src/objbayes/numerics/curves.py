@@ -164,6 +164,7 @@ class Curves:
         return np.asarray(np.minimum(value, self.ceiling[piece]))
 
     @cached_property
+    @quietly
     def relative_error(self) -> Array:
         """Estimate the relative error of each line's mass, which also bounds that of its cdf."""
         error = self.error + self.gap_error

@@ -13,6 +13,8 @@ from objbayes.numerics.curves import Curves
 from objbayes.numerics.symbolic import Program
 from objbayes.numerics.symbolic.functions import absolute, log, softplus
 
+_REMOTE = 25.0  # in t: about 300,000 times the width of the posterior
+
 
 class Distribution(Protocol):
     """What every route returns. Arguments and results have shape (Q, members)."""
@@ -70,8 +72,11 @@ class Interpolated:
         tilt = Program([order * softplus(log(absolute(scale.forward)) - np.log(size))], [V])
         if np.isinf(scale.high - scale.low):
             curves = self.reweighted(lambda v: np.asarray(tilt(v)[0]))
-            if curves.open.any():
-                below, above = curves.open[:, 0]
+            below, above = curves.open[:, 0]
+            if not curves.relative_error[0] < 1e-3:  # it may have risen until it overflowed
+                summit = curves.t[np.fmax(curves.height, -np.inf).argmax()]
+                below, above = below or summit < -_REMOTE, above or summit > _REMOTE
+            if below or above:
                 return float(
                     np.where(below, (-np.inf) ** order, 0.0) + np.where(above, np.inf, 0.0)
                 )

@@ -16,7 +16,9 @@ from objbayes.numerics.symbolic.expression import (
     constant,
     div,
     mul,
+    neg,
     square,
+    sub,
     where,
 )
 
@@ -40,6 +42,8 @@ def _rewrite_log(x: Expr) -> Expr | None:
         return LOGARITHMS[x.op](*x.args)
     if x.op is add and x.args[0].value == 1:
         return log1p(x.args[1])
+    if x.op is sub and x.args[0].value == 1 and x.args[1].op is exp:
+        return log(-expm1(x.args[1].args[0]))
     if x.op is square and x.positive:
         return 2 * log(x.args[0])
     if x.op in (mul, div) and any(a.positive for a in x.args):
@@ -51,6 +55,8 @@ def _rewrite_log(x: Expr) -> Expr | None:
 def _rewrite_log1p(x: Expr) -> Expr | None:
     if x.op is exp:
         return softplus(x.args[0])
+    if x.op is neg and x.args[0].op is exp:
+        return log(1 + x)
     total = 1 + x
     return log(total) if total.positive and total.op is not add else None
 
