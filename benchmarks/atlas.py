@@ -161,7 +161,7 @@ def page(results):
         "## Summary",
         f"Points between a tail and 2.5%, on average over the {len(continuous)} continuous cases:",
         table(["n", *METHODS], errors),
-        "These include Monte Carlo error, which alone gives about 0.15 for `auto` and 0.25 for "
+        "These include Monte Carlo error, which alone gives about 0.15 for `auto` and 0.3 for "
         "`calibrated` at n = 10, and twice that at the other sizes.",
         f"At n = 10, {2 * len(continuous) - len(outside)} of the {2 * len(continuous)} calibrated "
         "tails are within 0.5 points of 2.5%, allowing two standard errors."

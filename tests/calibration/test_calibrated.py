@@ -71,7 +71,7 @@ def test_a_tail_too_small_to_simulate_is_refused():
 @pytest.mark.study
 def test_shared_levels_agree_with_calibrating_every_replicate():
     """Each replicate that could miss gets its own simulation, of 79 data sets."""
-    at, count, draws, rng = {"mu": 0, "sigma": 1.5}, 12_000, 79, np.random.default_rng()
+    at, count, draws, rng = {"mu": 0, "sigma": 1.5}, 12_000, 79, np.random.default_rng(0)
     design = Design.sample(ob.family("lognormal"))
     quantity = design.quantity("mean")
     prior = rules.derive(design, "reference", quantity)
@@ -93,4 +93,4 @@ def test_shared_levels_agree_with_calibrating_every_replicate():
     )
     result = shared["calibrated"]
     print(misses / count, result)
-    assert misses / count == pytest.approx([result.below, result.above], abs=7 * result.below_se)
+    assert misses / count == pytest.approx([result.below, result.above], abs=6 * result.below_se)

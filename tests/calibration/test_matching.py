@@ -1,5 +1,7 @@
 """Matching terms against exact finite-sample coverage, and matching priors against formulas."""
 
+import pickle
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -91,6 +93,7 @@ def test_one_prior_for_several_quantities():
     assert ob.matching("normal", "right_haar", of=["mu", "sigma", "mu / sigma"]).order == 2
     result = ob.matching("gamma", "reference", of=["shape", "mean", "rate"])
     assert ([each.order for each in result.values()], result.order) == ([1, 1, 0], 0)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).t1, result.t1)
 
 
 def test_designs():

@@ -13,6 +13,7 @@ from objbayes.api.marginal import check_level
 from objbayes.api.methods import first_prior
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
+from objbayes.api.storage import Stored, recorded
 from objbayes.calibration.expansion import STEP, Expansion
 from objbayes.errors import AccuracyError, ModelError, unknown_name
 from objbayes.models.design import Design
@@ -42,7 +43,7 @@ _CRITERIA = {
 
 
 @dataclass(frozen=True, repr=False)
-class Matching:
+class Matching(Stored):
     """How well a prior matches for one quantity.
 
     Pr(quantity <= posterior p-quantile) = p + phi(z) (t1 / sqrt(n) + z t2 / n), with z the normal
@@ -114,7 +115,7 @@ class Matching:
         return self.summary().html()
 
 
-class JointMatching(dict[str, Matching]):
+class JointMatching(Stored, dict[str, Matching]):
     """One prior's `Matching` for each of several quantities."""
 
     def __missing__(self, name: str) -> Matching:
@@ -139,6 +140,7 @@ class JointMatching(dict[str, Matching]):
         return "\n\n".join(map(repr, self.values()))
 
 
+@recorded
 def matching(
     model: Model | str,
     prior: PriorLike = "reference",

@@ -28,6 +28,8 @@ _CHUNK = 1000
 _MOST_INACCURATE = 0.1  # share of simulated data sets whose posterior may be out of reach
 _STEPS = 4  # from the mode to a limit
 _NEAR, _FAR = 5, np.array([0.35, 0.65])  # the replicates that simulate for all of a study's chunk
+_BEYOND = 10  # of the data sets that each of them draws fall outside the limit
+_EFFECTIVE = 2  # of them settle most of the misses, which sets the Monte Carlo error
 
 
 @quietly
@@ -126,11 +128,11 @@ def shared_levels(
         for leader in leaders:
             try:
                 found[leader] = simulated_level(
-                    samples, solve, u[:, leader], level, draws_for(level, 10), rng
+                    samples, solve, u[:, leader], level, draws_for(level, _BEYOND), rng
                 )
             except AccuracyError:
                 found[leader] = np.nan
         unit = np.ptp(np.nanquantile(u, [0.25, 0.75], axis=1), axis=0)[:, None, None] + 1e-12
         distance = (((u[:, None] - u[:, leaders, None]) / unit) ** 2).sum(0)
         levels[i] = np.array(list(found.values()))[np.fmin(distance, np.inf).argmin(0)]
-    return levels, count / (_NEAR * draws_for(p[0], 10))
+    return levels, count / (_EFFECTIVE * draws_for(p[0], _BEYOND))
