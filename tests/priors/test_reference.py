@@ -123,3 +123,16 @@ def test_vector_observations_are_simulated_exactly(model, at, mean, covariance):
     z = model.law.simulate(model.space.point(at)[:, None], count, np.random.default_rng())[..., 0]
     assert z.mean(1) == pytest.approx(mean, abs=6 * np.sqrt(4 / count))
     assert np.cov(z) == pytest.approx(covariance, abs=6 * np.sqrt(36 / count))
+
+
+def test_every_function_of_one_parameter_has_the_jeffreys_prior():
+    def truncated(y, lam):
+        return m.poisson_term(y, lam) - jnp.log(-jnp.expm1(-lam))
+
+    prior = ob.prior(ob.Model(truncated, {"lam": ob.positive}, ob.integers(1, np.inf)), of="mean")
+
+    def known(lam):
+        seen = -np.expm1(-lam)
+        return np.sqrt((1 - lam * np.exp(-lam) / seen) / (lam * seen))
+
+    assert discrepancy(prior, known) < 1e-6

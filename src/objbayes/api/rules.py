@@ -7,6 +7,7 @@ from typing import Any
 
 from objbayes.errors import AccuracyError, ModelError, NoPriorError, unknown_name
 from objbayes.models.design import Design
+from objbayes.models.information import is_flat
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.priors.compact import NoLimitError
@@ -124,12 +125,21 @@ def automatic(
                 if isinstance(refusal, NoLimitError):
                     with suppress(NoPriorError):
                         yield derive(design, "iterated_reference", quantity)
-        if rule == order[0] and design.space is model.space:
-            for label, function in model.alternatives.items():
-                yield function_prior(design, function, label)
+        if rule == order[0]:
+            yield from _alternatives(design)
         if rule == "right_haar" and len(design.space) > 1 and not is_regular(design):
             with suppress(NoPriorError):  # the counterpart of the Jeffreys rule
                 yield derive(design, "reference", quantity, order=[tuple(design.space.names)])
+
+
+def _alternatives(design: Design) -> Iterator[Density]:
+    """Yield the model's own priors; in a linear model, those free of the predicted parameter."""
+    for label, function in design.model.alternatives.items():
+        if design.space is design.model.space:
+            yield function_prior(design, function, label)
+        elif is_flat(design):
+            with suppress(ModelError):
+                yield function_prior(design, function, label)
 
 
 def _knotted(design: Design) -> bool:

@@ -11,6 +11,7 @@ from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, substitute
+from objbayes.numerics.symbolic.expression import ordered
 from objbayes.priors.compact import MOST_COUPLED, limiting_prior
 from objbayes.priors.density import Density
 from objbayes.priors.frames import Frame, frames
@@ -93,6 +94,19 @@ def _spelt_out(design: Design, item: Any) -> list[Any]:
 
 def _frames(design: Design, listed: list[Quantity], sets: Sets | None) -> list[Frame]:
     """Return the candidate coordinates, beginning with any in which `sets` are boxes."""
+    if len(design.space) == 1:  # every function of the parameter has the same prior
+        return [Frame.declared(design)]
+    for quantity in listed:
+        tables = (n for n in ordered([quantity.v]) if n.op and n.op.name in ("table", "direct"))
+        if (
+            any(len(table.args) > 1 for table in tables)
+            and not design.model.law.symmetry.generators
+        ):
+            raise NoPriorError(
+                f"The reference prior for {quantity.name} in {design.model!r} is out of reach, "
+                "because the quantity is an integral that varies with several parameters. Write it "
+                "as a formula, or use prior='auto'."
+            )
     found = list(frames(design, listed))
     if sets is not None:
         plain = [*design.space.u, *(q.v for q in listed)]
