@@ -33,6 +33,15 @@ def test_behrens_fisher():
     assert_allclose(fit.ratio("sd").interval(), ratio, rtol=1e-3)
 
 
+def test_a_group_that_is_not_compared_plays_no_part():
+    fit = ob.fit("normal", [10, 20, 5, 8, 3, 4, 9], groups=list("aaccbbd"))
+    # With two values in a group, the posterior of its mean is Cauchy.
+    assert_allclose(fit["mu[a] - mu[c]"].interval(), stats.cauchy.ppf(TAILS, 8.5, 6.5), rtol=1e-3)
+    assert_allclose(
+        fit.at(group="b")["mean"].interval(), stats.cauchy.ppf(TAILS, 3.5, 0.5), rtol=1e-4
+    )
+
+
 def test_a_shared_sigma_gives_the_pooled_t_interval():
     table = {"y": [*A, *B], "arm": [2] * 6 + [10] * 5}
     fit = ob.fit("normal", table, y="y", groups="arm", shared=["sigma"])

@@ -21,6 +21,7 @@ from objbayes.models.frames import label
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
 from objbayes.models.quantities import Quantity
+from objbayes.models.subgroups import involved
 from objbayes.numerics.memo import Memo
 from objbayes.output.tables import Table
 from objbayes.posterior.optimum import maximum
@@ -58,9 +59,13 @@ class Fit(FitOutput):
         return self._of(self.quantity(quantity))
 
     def _of(self, quantity: Quantity) -> Marginal:
-        return self._marginals.get(
-            quantity, lambda: posterior(self.likelihood, self.prior_choice, quantity)
-        )
+        def compute() -> Marginal:
+            likelihood, asked = self.likelihood, quantity
+            if isinstance(self.prior_choice, str):
+                likelihood, asked = involved(likelihood, asked)
+            return posterior(likelihood, self.prior_choice, asked)
+
+        return self._marginals.get(quantity, compute)
 
     def quantity(self, request: QuantityLike) -> Quantity:
         """Return the quantity that a text or function means in this fit."""
