@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from objbayes.api import rules
-from objbayes.api.choice import posterior
+from objbayes.api.censored import posterior, remarks
 from objbayes.api.marginal import Marginal, check_level
 from objbayes.api.presentation import JointOutput
 from objbayes.api.prior import Prior, QuantityLike
@@ -184,12 +184,10 @@ def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
     """Return the prior that was asked for or, for "auto", the first with a proper posterior."""
     design = likelihood.design
     first = design.plain_chart.quantity
-    if choice != "auto":
-        found = posterior(likelihood, choice, first).prior
-        assert isinstance(found, Prior)
-        return found
     refusals: list[ObjbayesError] = []
-    for option in rules.overall_options(design, likelihood):
+    truncated = likelihood.limits is not None and np.isfinite(likelihood.limits.window).any()
+    automatic = choice == "auto" and not truncated
+    for option in rules.overall_options(design, likelihood) if automatic else ():
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue
@@ -198,8 +196,9 @@ def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
         except (ImproperPosteriorError, AccuracyError) as refusal:
             refusals.append(refusal)
             continue
-        return Prior(
-            design, option, tuple(str(r).split(". ")[0].rstrip(".") + "." for r in refusals)
-        )
-    posterior(likelihood, choice, first)  # its refusal also gives the remedy
-    raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])
+        reasons = (str(r).split(". ")[0].rstrip(".") + "." for r in refusals)
+        return Prior(design, option, (*reasons, *remarks(likelihood, choice)))
+    # This also turns to the prior of the censored design, and its refusal gives the remedy.
+    found = posterior(likelihood, choice, first).prior
+    assert isinstance(found, Prior)
+    return found

@@ -67,8 +67,8 @@ class Counts:
                 break
             reached = self.tails(middle)[0] >= p - 1e-12 * np.minimum(p, 1 - p) - 2e-16
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        low, top = self.domain.low, self.domain.high
-        return np.where(p <= 0, low, np.where(p >= 1, top, high.clip(low, top)))
+        bottom, top = self.domain.low, self.domain.high
+        return np.where(p <= 0, bottom, np.where(p >= 1, top, high.clip(bottom, top)))
 
     def moment(self, order: int, about: float) -> float:
         """Return E(X - about) ** order."""

@@ -52,7 +52,7 @@ def _kernel(callback: Callable[[Array], tuple[Array, Array]]) -> Callable[..., A
     import jax.numpy as jnp
 
     def both(y: Any) -> Any:
-        shapes = jax.ShapeDtypeStruct((), y.dtype), jax.ShapeDtypeStruct(y.shape, y.dtype)
+        shapes = jax.eval_shape(lambda x: (x[0], x), y)
         return jax.pure_callback(callback, shapes, y, vmap_method="broadcast_all")
 
     log_density = jax.custom_vjp(lambda y: both(y)[0])
@@ -84,7 +84,7 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
     best = np.argsort(-values)[:CHAINS]
     if not np.isfinite(level := values[best[-1]]):
         raise AccuracyError("too few points of positive density were found")
-    x, calls = x[:, best], 0
+    x, calls, step = x[:, best], 0, 0.5 / d**0.25
     most = min(_MOST_STEPS, _BUDGET / CHAINS / cost_per_point(target.likelihood)) / 2
 
     @quietly
@@ -111,7 +111,7 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
         return np.stack(kept, axis=1), diverged
 
     with jax.enable_x64(False):
-        kernel, step = _kernel(callback), 0.5 / d**0.25
+        kernel = _kernel(callback)
         for window, count in enumerate(_WINDOWS):
             draws = advance(count, tune=True)[0].reshape(d, -1)
             if window % 2 == 0 and window < len(_WINDOWS) - 1:

@@ -76,7 +76,7 @@ class Landscape:
         if slopes[:, block.outer].any() or not straight:
             return None
         given = block.conditional(np.zeros(1, int), block.start[block.outer, None])
-        root = np.linalg.qr((slopes[:, block.inner] @ given.root[0, 0]).T, mode="r").T
+        root = np.linalg.qr((slopes[:, block.inner] @ given.root[0, 0]).T)[1].T
         return offset + slopes[:, block.inner] @ given.mean[0].T, root
 
     @cached_property
@@ -147,6 +147,8 @@ class Landscape:
         grid = (grid - cut).clip(-3, 3)
         grid[[0, -1]] = grid[:, [0, -1]] = -3
         curves = contour_generator(x, y, grid, line_type="Separate").lines(0.0)
-        joined = np.vstack([part for c in curves for part in (np.full((1, 2), np.nan), c)])[1:]
+        joined = np.vstack(
+            [part for c in curves for part in (np.full((1, 2), np.nan), np.array(c))]
+        )[1:]
         v = point(joined.T)
         return np.column_stack([q.scale.value(x) for q, x in zip(self.quantities, v, strict=True)])

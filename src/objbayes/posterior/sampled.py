@@ -31,7 +31,7 @@ def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Ar
     """Return v at each point. Where a summary's formula fails, it takes its limit there."""
     design, u, weights = likelihood.design, sample.u, sample.weights
     program = design.memo.get(("v", quantity), lambda: Program([quantity.v], design.space.u))
-    v = stack(program(*u), weights.shape)[0]
+    v: Array = stack(program(*u), weights.shape)[0]
     missing = np.isnan(v)
     if not (lost := weights[missing].sum()) > 0:
         return v
@@ -106,7 +106,7 @@ def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
     generators = design.model.law.symmetry.generators
     if len(generators) < 2 or not np.abs(scale.value(np.array([-300.0, 300.0]))).max() > 1e100:
         return False
-    loaded = design.loadings[:, generators[0].pivot].any(0)
+    loaded = np.asarray(design.loadings[:, generators[0].pivot].any(0))
     locations = [u for u, yes in zip(design.space.u, loaded, strict=True) if yes]
     return any(x.depends_on(*locations) for x in v)
 
