@@ -4,7 +4,7 @@ Most improper posteriors have a well-behaved mode, and diverge where the density
 probes look there; the quadrature itself finds any divergence that carries visible mass.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, permutations
 
@@ -55,6 +55,21 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
     If the integral along a line in general position is infinite, so is the whole. Where the
     density rises again there may be another mode.
     """
+    found = _follow_rays(target, members, peak)
+    # A "mode" 1e65 times beyond the data's own size is where the search ran out of floating point.
+    chart, likelihood = target.chart, target.likelihood
+    if not np.abs(peak.x).max() > 150:
+        return found
+    size = np.abs(likelihood.design.model.law.form.to_y(likelihood.z)).max((0, 1))[members]
+    limit = 150 + 2 * np.abs(np.log(np.where(size > 0, size, 1.0)))
+    beyond = _on_log_scale(chart) & (np.abs(peak.x) > limit[:, None])
+    if not any(chart.quantity.v is u for u in chart.space.u):
+        beyond[:, 0] = False  # a derived quantity may truly be that extreme
+    lost = {int(i): limit_of(chart, peak.x[i] * beyond[i]) for i in np.flatnonzero(beyond.any(1))}
+    return replace(found, divergences={**found.divergences, **lost})
+
+
+def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     count, d = peak.x.shape
     directions, sd = _directions(d), np.linalg.norm(peak.basis, axis=-1).T
     # Coordinates on a log scale take equal steps, as their ridges tend to have slope 1.

@@ -69,7 +69,8 @@ def _rewrite_power(base: Expr, exponent: Expr) -> Expr | None:
         return base * power(base, n - 1) if n % 2 else square(power(base, n / 2))
     if n == 0.5:
         return sqrt(base)
-    return exp(exponent * log(base)) if base.positive else None
+    scaled = exponent.positive and base.op in (mul, div) and any(a.positive for a in base.args)
+    return exp(exponent * log(base)) if base.positive or scaled else None
 
 
 exp: Operation = Operation(
