@@ -136,9 +136,26 @@ def test_nonlinear_normal_model_in_any_units():
     squares = ((VELOCITY - top[..., None] * DOSE / (half[..., None] + DOSE)) ** 2).sum(2)
     density = (np.exp(log_volume(top[..., None], half[..., None])) * squares**-6.0).sum(1)
     cdf = (np.cumsum(density) - density / 2) / density.sum()
-    for x, y in [(1, 1), (1e6, 1e-5)]:
+    for x, y in [(1, 1), (1e9, 1e-5), (1e-9, 1e9)]:
         ends = ob.fit(KINETICS, VELOCITY * y, x=DOSE * x)["half"].interval()
         assert_allclose(np.interp(np.divide(ends, x), half[:, 0], cdf), [0.025, 0.975], atol=5e-5)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12, 1e9])
+def test_an_intercept_belongs_to_the_curve_in_any_units(unit):
+    model = ob.Model(
+        lambda y, base, top, half, sigma, x: densities.norm.logpdf(
+            y, base + top * x / (half + x), sigma
+        ),
+        {"base": ob.real, **POSITIVE},
+        covariates=["x"],
+    )
+    prior, gaps = ob.prior(model, "grouped_reference", design=ob.design(x=DOSE * unit)), []
+    for base, top, half, sigma in [(5, 200, 0.06, 10.0), (-3, 3, 0.5, 0.1), (0, 40, 0.01, 900.0)]:
+        columns = np.array([1 + 0 * DOSE, DOSE / (half + DOSE), top * DOSE / (half + DOSE) ** 2])
+        found = prior.logpdf(base=base, top=top, half=half * unit, sigma=sigma)
+        gaps.append(found - 0.5 * np.linalg.slogdet(columns @ columns.T)[1] + np.log(sigma))
+    assert np.ptp(gaps) < 1e-6
 
 
 def test_nonlinear_heavy_tailed_model_has_the_same_prior_and_its_own_quantiles():

@@ -7,6 +7,7 @@ import numpy as np
 from objbayes.errors import NoPriorError
 from objbayes.models.coefficients import combination
 from objbayes.models.design import Design
+from objbayes.models.indices import through_index
 from objbayes.models.information import is_flat
 from objbayes.models.layouts import Groups, Regression
 from objbayes.models.quantities import Quantity
@@ -147,11 +148,15 @@ def _informative(design: Design) -> Array:
         complete, d = _complete(design), len(design.space)
         points = 0.2 + 0.5 * scatter(d, 3)
         if _is_nonlinear(design):
-            points = np.hstack([points, sized_points(design, np.empty((0, 1)), 40)[:, :, 0]])
+            sized = sized_points(design, np.empty((0, 1)), 30)[:, :, 0]
+            # Often a single parameter has the covariate's units.
+            singly = [np.where(alone[:, None], sized[:, :12], 0.4) for alone in np.eye(d) > 0]
+            points = np.hstack([points, sized, *singly])
         root, error = complete.information_root(points)
         unit = np.nan_to_num(root / np.linalg.norm(root, axis=1, keepdims=True))
         least = np.where(error < 1e-6, np.linalg.svd(unit, compute_uv=False)[:, -1], 0.0)
         good = np.flatnonzero(least > max(0.03 * least.max(), 1e-6))
+        good = good[np.argsort(np.abs(np.arcsinh(points[:, good])).sum(0), kind="stable")]
         return points[:, good[:3]] if good.size else anchor(complete)[:, None]
 
     return design.memo.get("informative", find)
@@ -184,6 +189,10 @@ def _dispersion(design: Design) -> list[int]:
         root = law.information_root(given.reshape(len(given), -1))[0]
         sizes = np.linalg.norm(root, axis=1).reshape(7, -1, len(law.form.u))
         even = (np.ptp(sizes, axis=0) < 1e-6 * sizes.max(0)).all(0)
+        # What enters the curve, its intercept too, belongs to the regression.
+        if _is_nonlinear(design) and (indexed := through_index(law.form)) is not None:
+            even &= [not indexed[0].depends_on(u) for u in law.form.u]
+        even[[g.pivot for g in law.symmetry.generators if not g.dilates]] = False
         found = [i for i, yes in zip(design.shared, even, strict=True) if yes and i is not None]
         return found if len(found) < d else []
 
