@@ -24,6 +24,10 @@ class ImproperPosteriorError(ObjbayesError):
     """The posterior has infinite mass, so no interval exists."""
 
 
+class EndlessRiseError(ImproperPosteriorError):
+    """The posterior rises for as far as rounding lets it be followed. It may turn beyond that."""
+
+
 class AccuracyError(ObjbayesError):
     """A result could not be computed accurately enough to be returned."""
 

@@ -163,3 +163,12 @@ def test_a_quantity_that_turns_far_from_zero():
     fit = ob.fit(ob.family("normal", sigma=2), Y + 1e6, prior="constant")
     square, exact = fit["(mu - 1000001) ** 2"], stats.ncx2(1, (Y.mean() - 1) ** 2)
     assert_allclose(exact.cdf(square.interval()), [0.025, 0.975], atol=square.error)
+
+
+def test_very_precise_data_are_answered_or_refused_but_never_blurred():
+    y = 1000 + 0.01 * np.array([-1.2, 0.3, 0.8, -0.4, 1.5, -0.1, 0.6, -0.9, 0.1, -0.7])
+    student = stats.t.interval(0.95, 9, y.mean(), stats.sem(y))
+    assert_allclose(ob.fit("lognormal", y)["mean"].interval(), student, rtol=0, atol=1e-6)
+    assert 999.95 < ob.fit("weibull", y)["quantile(0.1)"].median() < 1000
+    with pytest.raises(ob.ObjbayesError, match=r"too precise|narrower than floating point"):
+        ob.fit("gamma", y)["mean"]

@@ -3,7 +3,13 @@
 from objbayes.api import rules
 from objbayes.api.marginal import Marginal
 from objbayes.api.prior import Prior
-from objbayes.errors import AccuracyError, ImproperPosteriorError, NoPriorError, ObjbayesError
+from objbayes.errors import (
+    AccuracyError,
+    EndlessRiseError,
+    ImproperPosteriorError,
+    NoPriorError,
+    ObjbayesError,
+)
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.posterior.marginal import marginal
@@ -63,12 +69,15 @@ def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
             continue
         if spiky and option.rule in rules.RULES and option.rule != "resolution":
             continue
+        inaccurate = refusals and all(isinstance(r, AccuracyError) for r in refusals)
+        if inaccurate and not spiky and option.rule in ("proper_shapes", "resolution"):
+            break  # a stronger prior would hide a numerical failure, not cure an improper posterior
         try:
             return _under(likelihood, option, quantity, _reasons(refusals, failed))
         except (ImproperPosteriorError, AccuracyError) as refusal:
             failed += [option.rule] * bool(refusals)
             refusals.append(refusal)
-            if _too_few(likelihood):
+            if _too_few(likelihood) or isinstance(refusal, EndlessRiseError):
                 break
             # Spikes at the data are slow to give up on, and every scale-free prior has them.
             shaped = design.identical and len(symmetry.generators) == 2 and symmetry.shapes

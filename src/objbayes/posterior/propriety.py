@@ -75,6 +75,7 @@ def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     # Coordinates on a log scale take equal steps, as their ridges tend to have slope 1.
     logs = _on_log_scale(target.chart)
     unit = np.where((directions * logs).T[:, :, None] != 0, sd[:, None], np.inf).min(0)
+    unit = np.maximum(unit, 0.01)
     steps = directions.T[:, :, None] * np.where(
         logs[:, None, None], np.fmin(unit, 1e300), sd[:, None]
     )
@@ -101,7 +102,8 @@ def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     # Followed to the end, a ray must fall faster than 1 / r. Cut short, it must have levelled off.
     whole = (radius > 1e9) | (unit == np.inf)
     level = np.where(whole, np.log(radius / previous) * 1.001, 1e-3 * (radius - previous) * unit)
-    endless = (fall < level) & (known >= 2) & np.where(whole, radius > 1e3, radius * unit > 8)
+    steady = (radius * unit > 8) & (fall > -50 * (radius - previous) * unit)
+    endless = (fall < level) & (known >= 2) & np.where(whole, radius > 1e3, steady)
     divergences = {
         int(odd[i]): limit_of(target.chart, directions[endless[:, i].argmax()])
         for i in np.flatnonzero(endless.any(0))
@@ -121,11 +123,12 @@ def probe_frontier(target: Target, members: Array, peak: Peak) -> dict[int, str]
     far = np.arange(count)[travel.any(0)]
     if not far.size:
         return {}
-    onward = peak.x.T[:, None, far] + np.array([[-8.0], [6.0], [10.0]]) * np.sign(
+    onward = peak.x.T[:, None, far] + np.array([[-8.0], [2.0], [6.0], [10.0]]) * np.sign(
         travel[:, None, far]
     )
-    behind, *ahead = target(members[far], onward, strict=True)
+    behind, just_ahead, *ahead = target(members[far], onward, strict=True)
     blind = np.isnan(ahead).all(0) & (behind > peak.value[far] - 100)
+    blind &= ~(just_ahead < peak.value[far] - 1)  # that would be a true mode
     return {int(i): limit_of(chart, travel[:, i]) for i in far[blind]}
 
 

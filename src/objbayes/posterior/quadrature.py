@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
+from objbayes.errors import AccuracyError, EndlessRiseError, ImproperPosteriorError, ObjbayesError
 from objbayes.models.charts import Chart
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array, Points, quietly
@@ -107,7 +107,11 @@ def integrate_located(
         if not curves.open[:, i].any() and (
             edge := probe_frontier(target, members[[i]], located[[i]])
         ):
-            failures[int(members[i])] = improper(prior, edge[0])
+            failures[int(members[i])] = EndlessRiseError(
+                f"The posterior under the {prior.rule} prior rises as {edge[0]}, for as far as "
+                "rounding allows: it is improper, or the data are too precise for this model's "
+                "formula, in which case a normal or lognormal model fits them."
+            )
         elif curves.open[:, i].any() and not nested.exhausted[i]:
             direction = np.eye(len(chart.w))[0] * (1 if curves.open[1, i] else -1)
             failures[int(members[i])] = improper(prior, limit_of(chart, direction))

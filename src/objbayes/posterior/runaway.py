@@ -18,7 +18,7 @@ def probe_runaway(likelihood: Likelihood, prior: Density, peak: Array) -> dict[i
     shape, so that the distribution stays on the data.
     """
     design = likelihood.design
-    if (found := runaway_shape(design, prior)) is None:
+    if not design.identical or (found := runaway_shape(design, prior)) is None:
         return {}
     (i, side), d, z = found, len(design.space), likelihood.z[0]
     centres = np.array([z.min(0), z.max(0)])[:, None]

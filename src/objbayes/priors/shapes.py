@@ -97,10 +97,11 @@ def runaway_shape(design: Design, prior: Density) -> tuple[int, int] | None:
     @quietly
     def find() -> tuple[int, int] | None:
         law = design.model.law
-        if not design.identical or law.form.is_vector or not law.symmetry.generators:
+        if law.form.is_vector or not law.symmetry.generators:
             return None
         program = Program([prior.log], design.space.u)
-        for i, side in product(law.symmetry.shapes, (1, -1)):
+        shapes = [i for j in law.symmetry.shapes if (i := design.shared[j]) is not None]
+        for i, side in product(shapes, (1, -1)):
             near, far = stack(program(*far_shapes(design, i, side)), (2,))[0]
             if far > near + 1e3:
                 return i, side
