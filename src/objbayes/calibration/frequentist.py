@@ -10,7 +10,9 @@ from objbayes.calibration.experiment import Trial
 from objbayes.calibration.levels import draws_for
 from objbayes.calibration.samples import Samples, tail_probabilities
 from objbayes.calibration.tally import Limits, reason
-from objbayes.numerics.arrays import quietly
+from objbayes.models.design import distinct_rows
+from objbayes.models.likelihood import Likelihood
+from objbayes.numerics.arrays import Array, quietly
 from objbayes.posterior.optimum import maximum_likelihood
 from objbayes.priors.density import Density
 
@@ -37,6 +39,16 @@ def asymptotic_limits(
     return Limits(low, high, centre, cdf, _reasons(found.failures))
 
 
+def _estimates(likelihood: Likelihood) -> Array:
+    """Return each m.l.e. as u (d, members). Counts repeat, so each distinct set is fitted once."""
+    design, z = likelihood.design, likelihood.z
+    if not (design.model.law.form.discrete and likelihood.complete):
+        return maximum_likelihood(likelihood).x.T
+    z = np.sort(z, axis=1) if design.identical and len(z) == 1 else z
+    first, index = distinct_rows(z.reshape(-1, z.shape[2]).T)
+    return np.asarray(maximum_likelihood(likelihood.subset(first)).x[index].T)
+
+
 @quietly
 def bootstrap_limits(method: str, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
     """Return percentiles of the m.l.e. over data sets drawn at the m.l.e."""
@@ -49,7 +61,7 @@ def bootstrap_limits(method: str, trial: Trial, level: float, rng: np.random.Gen
     for start in range(0, len(members), step):
         some = members[start : start + step]
         again = samples.simulate(best.u[some].T, len(some) * draws, rng)
-        values = samples.value(maximum_likelihood(again).x.T).reshape(draws, len(some)).T
+        values = samples.value(_estimates(again)).reshape(draws, len(some)).T
         known = np.isnan(values).mean(1) < 0.5
         if known.any():
             kept = values[known].clip(-_HUGE, _HUGE)
