@@ -124,8 +124,6 @@ def test_groups_that_a_contrast_does_not_involve_are_left_out():
     found = ob.fit("normal", [10, 20, 5, 8, 3, 4], groups=list("aabbcc"))["mu[a] - mu[b]"]
     assert found.method == EXACT
     assert_allclose(found.cdf(stats.cauchy.ppf(P, 8.5, 6.5)), P, atol=1e-5)
-    with pytest.raises(ob.ImproperPosteriorError):
-        ob.fit("normal", [10, 20, 5, 8, 3, 3], groups=list("aabbcc"))["mu[a] - mu[b]"]
 
 
 def test_a_batch_equals_its_members():

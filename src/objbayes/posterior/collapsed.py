@@ -99,13 +99,8 @@ def _without(expression: Expr, inputs: list[Expr], suspects: list[Expr]) -> Expr
     return expression
 
 
-def plan_for_chart(
-    likelihood: Likelihood, prior: Density, chart: Chart, held: dict[Expr, float] | None = None
-) -> Plan | None:
-    """Plan the marginal of a chart's first coordinate, if any other can be integrated exactly.
-
-    Outer coordinates that are independent of it may be `held` at any values.
-    """
+def plan_for_chart(likelihood: Likelihood, prior: Density, chart: Chart) -> Plan | None:
+    """Plan the marginal of a chart's first coordinate, if any other can be integrated exactly."""
     quadratic = _quadratic(likelihood, prior)
     space, quantity = chart.space, chart.quantity
 
@@ -136,14 +131,10 @@ def plan_for_chart(
         block += [replaced] * tied
         inner = [i for i, u in enumerate(space.u) if u in block]
         outer = [solved if u is replaced else u for u in space.u if u not in block]
-        fixed = {u: x for u, x in (held or {}).items() if u not in block}
-        kept = [i for i in chart.kept if i not in inner and space.u[i] not in fixed]
-        terms = [substitute(term, fixed) for term in (*outer, rest)]
+        kept = [i for i in chart.kept if i not in inner]
         tie = (replaced - solved, _ZERO) if tied else None
-        return _plan(space, inner, quantity, kept, log_prior, terms, tie)
+        return _plan(space, inner, quantity, kept, log_prior, [*outer, rest], tie)
 
-    if held:
-        return make()
     key = ("collapse", prior, chart, *quadratic)
     return likelihood.design.memo.get(key, make) if quadratic else None
 

@@ -141,20 +141,20 @@ def from_draws(
 def from_points(v: Array, weights: Array, scale: Scale, chains: bool = False) -> Empirical:
     """Return the distribution of scale(v), from points (N, replicates) whose weights sum to 1."""
     totals = weights.sum(0)
-    order = np.argsort(v, axis=None)
-    ranked, shares = v.ravel()[order], weights.ravel()[order]
-    places = _atoms(ranked, shares, v if chains else None)
+    places = _atoms(v, weights, chains)
     hit = np.array([np.where(v == place, weights, 0).sum(0) for place in places])
     hit = hit.reshape(len(places), len(totals))
     smooth = np.isfinite(v) & ~np.isin(v, places) & (weights > 0)
-    keep = smooth.ravel()[order]
-    ranked, cumulative = ranked[keep], np.cumsum(shares[keep])
     centre, width, ends = 0.0, 1.0, np.array([-1.0, 1.0])
-    if len(ranked) > 1:
-        levels = cumulative[-1] * np.array([1e-10, 0.16, 0.5, 0.84, 1 - 1e-10])
-        first, low, centre, high, last = ranked[np.searchsorted(cumulative[:-1], levels)]
+    if len(points := v[smooth]) > 1:
+        shares = weights[smooth]
+        few = slice(None, None, 2 * (len(points) // 8000) + 1)  # enough to place the grid
+        low, centre, high = np.quantile(
+            points[few], [0.16, 0.5, 0.84], weights=shares[few], method="inverted_cdf"
+        )
         width = max((high - low) / 2, 1e-15 * abs(centre), 1e-300)
-        ends = unstretch((np.array([first, last]) - centre) / width).clip(-40, 40)
+        points = points[shares > 1e-12 * shares.sum()]
+        ends = unstretch((np.array([points.min(), points.max()]) - centre) / width).clip(-40, 40)
     t = np.linspace(ends[0] - 1.5, ends[1] + 1.5, _CELLS)
     at = unstretch((np.where(smooth, v, centre) - centre) / width).clip(*ends)
     cells = _binned(at, np.where(smooth, weights, 0), t)
@@ -170,17 +170,17 @@ def from_points(v: Array, weights: Array, scale: Scale, chains: bool = False) ->
     )
 
 
-def _atoms(ranked: Array, shares: Array, chains: Array | None) -> Array:
+def _atoms(v: Array, weights: Array, chains: bool) -> Array:
     """Return the values that several points share. A chain may repeat a value by standing still."""
-    starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
-    counts, masses = np.diff(starts, append=len(ranked)), np.add.reduceat(shares, starts)
-    likely = (
-        ((counts > 20) | np.isinf(ranked[starts])) & (masses > _ATOM) & ~np.isnan(ranked[starts])
-    )
-    places = ranked[starts[likely][np.argsort(-masses[likely])[:64]]]
-    if chains is not None:
-        places = places[[np.isinf(x) or (chains == x).any(0).sum() > 1 for x in places]]
-    return np.sort(places)
+    ranked = np.sort(v, axis=None)
+    values, counts = np.unique(ranked[20:][ranked[20:] == ranked[:-20]], return_counts=True)
+    ends = ranked[np.isinf(ranked)]
+    places = np.unique(np.append(values[np.argsort(-counts)[:64]], ends))
+    kept = [
+        weights[v == x].sum() > _ATOM and (not chains or np.isinf(x) or (v == x).any(0).sum() > 1)
+        for x in places
+    ]
+    return np.asarray(places[np.array(kept, dtype=bool)])
 
 
 def _binned(at: Array, weights: Array, t: Array) -> Array:

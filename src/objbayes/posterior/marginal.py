@@ -10,16 +10,13 @@ from objbayes.models.domains import between, real
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale
-from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import quietly
-from objbayes.numerics.symbolic import derivative
 from objbayes.posterior import powers
 from objbayes.posterior.atoms import enumerate_atoms
 from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.quadrature import MOST_PARAMETERS, Marginals, integrate, integrate_located
 from objbayes.posterior.sampled import sample_marginals
-from objbayes.posterior.sampling import samplers
 from objbayes.priors.density import Density
 
 EXACT = "exact block + quadrature"
@@ -52,31 +49,6 @@ def exactly(
     return replace(result, method=EXACT)
 
 
-@quietly
-def _among_groups(
-    likelihood: Likelihood, prior: Density, chart: Chart, tolerance: float | None
-) -> Marginals | None:
-    """Integrate only the groups that the quantity involves, if the rest are independent of them."""
-    design = likelihood.design
-    u, rows = design.space.u, np.asarray(design.loadings.any(1))
-    involved = np.array([chart.quantity.v.depends_on(x) for x in u])
-    for _ in u:
-        involved = involved | rows[rows[:, involved].any(1)].any(0)
-    used = [x for x, yes in zip(u, involved, strict=True) if yes]
-    others = [x for x in u if x not in used]
-    if len(likelihood.members) > 1 or not others:
-        return None
-    if any(derivative(prior.log, x).depends_on(*used) for x in others):
-        return None
-    # The whole posterior must still be proper, and it gives the normalising constant.
-    if isinstance(source := samplers(likelihood, prior)[0], ObjbayesError):
-        return None
-    start = dict(zip(u, candidates(likelihood, wide=False)[0].ravel().tolist(), strict=True))
-    plan = plan_for_chart(likelihood, prior, chart, {x: start[x] for x in others})
-    result = exactly(likelihood, prior, plan, tolerance)
-    return result and replace(result, log_mass=np.full(len(result.solved), source.log_mass))
-
-
 def _chart(likelihood: Likelihood, prior: Density, quantity: Quantity) -> Chart | None:
     charts = likelihood.design.charts(quantity)
     return prior.chart if prior.chart in charts else next(iter(charts), None)
@@ -99,9 +71,6 @@ def marginals(
         easy = d <= 2 or design.identical or _is_plain(chart)
         if (d > 2 or not design.identical) and (easy or chart.complete):
             plan = plan_for_chart(likelihood, prior, chart)
-            crowded = plan is not None and len(plan.chart.w) > 3 and easy
-            if crowded and (result := _among_groups(likelihood, prior, chart, tolerance)):
-                return result
             wanted = plan is not None and (easy or len(plan.chart.w) <= 2)
             if wanted and (result := exactly(likelihood, prior, plan, tolerance)):
                 return result

@@ -139,11 +139,6 @@ class Sampler:
         method = "lattice importance sampling" if self._block is None else "exact block + lattice"
         return Sample(u, normalised(log_weight), method, float(log_mass))
 
-    @cached_property
-    def log_mass(self) -> float:
-        """A quick estimate of the log of the normalising constant."""
-        return self._importance(SIZES[3]).log_mass
-
     def _walked(self) -> Array | None:
         """Return draws (r, N, groups) by Metropolis moves, unless they mix too slowly."""
         chart, block = self.target.chart, self._block
