@@ -32,7 +32,7 @@ def endometrial():
         fit = ob.fit("bernoulli", table, formula="HG ~ NV + PI + EH", prior="jeffreys")
         return [fit[name].interval(0.95) for name in NAMES], fit
 
-    # The sampler is given centred and scaled columns, which is its best case.
+    # The sampler is first given centred and scaled columns, which is its best case.
     columns = np.column_stack([table[name] for name in NAMES[1:]])
     x = np.column_stack([np.ones(len(columns)), (columns - columns.mean(0)) / columns.std(0)])
     sample = numpyro_sampler(jeffreys_logistic)
@@ -43,7 +43,11 @@ def endometrial():
     pairs = zip(NAMES[1:], limits, strict=True)
     miss = max(np.abs(fit[name].cdf(ends) - [0.025, 0.975]).max() for name, ends in pairs)
     note = f"error {max(fit[name].error for name in NAMES):.0e}; NumPyro's tails miss by {miss:.0e}"
-    return Row("endometrial, four intervals", warm(ours), "NumPyro, jitted", theirs, note)
+    job, time = "endometrial, four intervals", warm(ours)
+    yield Row(job, time, "NumPyro, jitted, standardised columns", theirs, note)
+    x[:, 1:] = columns
+    theirs = warm(lambda seed: sample(seed, x.copy(), table["HG"]), 5)
+    yield Row(job, time, "NumPyro, jitted, columns as given", theirs)
 
 
 def growth(family):
@@ -68,6 +72,6 @@ def growth(family):
 
 
 def run():
-    yield endometrial()
+    yield from endometrial()
     yield growth("normal")
     yield growth("bernoulli")

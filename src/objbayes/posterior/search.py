@@ -31,9 +31,6 @@ def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
     """Find each member's modes, and the members with no proper posterior, where w is u."""
     likelihood = target.likelihood
     few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < 2000
-    model = likelihood.design.model
-    # A regression of counts on one linear predictor has a single peak, which Newton's method finds.
-    few = few and not (len(model.space) == 1 < len(target.chart.w) and model.law.form.discrete)
     if few or not likelihood.smooth or has_walls(target):
         peak, others, failures = locate(target)
     else:
