@@ -48,6 +48,10 @@ class Prior(PriorOutput):
         def find() -> list[tuple[Any, Any]] | None:
             from objbayes.priors.formula import closed_form
 
+            # A formula is checked near the origin, where such covariates would hide its true form.
+            size = np.abs(self.design.covariates).max() if len(self.design.covariates) else 1.0
+            if len(self.design.space) > 1 and not 1e-4 < size < 1e4:
+                return None
             found = closed_form(self.design.space, self.density)
             return None if found is None else found.symbolic()
 

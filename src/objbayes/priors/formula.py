@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from objbayes.models.domains import positive
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program
@@ -21,7 +22,7 @@ from objbayes.priors.factors import SMALL, Factor, boundary_factors, exact, furt
 
 Powers = list[tuple[Factor, float]]
 
-_NEAR, _MIDDLE, _FAR = 2.4, 6.5, 19.0  # radii in u
+_NEAR, _MIDDLE, _FAR, _REMOTE = 2.4, 6.5, 19.0, 33.0  # radii in u
 _ROUGH = 2e-5  # with a looser tolerance than this, only simple constants are believed
 
 
@@ -115,7 +116,10 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
         powers += found
     check = sample(range(len(space)), {_NEAR: 12, _MIDDLE: 6, _FAR: 6}, skip=101)
     enough = (check.slack <= tolerance).sum() >= 5
-    return ClosedForm(powers) if enough and check.matches(powers) else None
+    # A large constant in the model changes the form only far out along a positive parameter.
+    remote = [sample([i], {_REMOTE: 40}) for i, d in enumerate(space.domains) if d == positive]
+    holds = enough and all(part.matches(powers) for part in (check, *remote) if part.log.size)
+    return ClosedForm(powers) if holds else None
 
 
 def _continued(log: Expr, space: Space) -> Callable[[Array], Array]:
