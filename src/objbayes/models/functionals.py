@@ -52,7 +52,9 @@ def _frame(law: Law) -> _Frame:
     return _Frame(list(held.values()), index, frame.log_scale, origin)
 
 
-def _tabulate(law: Law, function: Callable[..., Array], *extra: Expr, smooth: bool = True) -> Expr:
+def _tabulate(
+    law: Law, function: Callable[..., Array], *extra: Expr, smooth: bool = True, edges: bool = False
+) -> Expr:
     """Tabulate function(standard given, *extra) over the shapes, covariates and varying extras."""
     form, shapes = law.form, law.symmetry.shapes
     arguments = [*_frame(law).given, *extra]
@@ -72,9 +74,7 @@ def _tabulate(law: Law, function: Callable[..., Array], *extra: Expr, smooth: bo
         return values
 
     x = [arguments[i] for i in varying]
-    return (
-        tabulated(evaluate, x, 1e-9, edges=bool(extra)) if smooth else direct(evaluate, len(x))(*x)
-    )
+    return tabulated(evaluate, x, 1e-9, edges) if smooth else direct(evaluate, len(x))(*x)
 
 
 def _scalar_only(law: Law, name: str) -> None:
@@ -124,7 +124,9 @@ def log_tails(law: Law, z: Expr) -> tuple[Expr, Expr]:
 
     frame = _frame(law)
     cut = y if form.discrete else (z - frame.location) * exp(-frame.log_scale) + frame.origin
-    odds = _tabulate(law, log_odds, cut, smooth=not form.discrete or cut.value is not None)
+    odds = _tabulate(
+        law, log_odds, cut, smooth=not form.discrete or cut.value is not None, edges=True
+    )
     return log(sigmoid(odds)), log(sigmoid(-odds))
 
 

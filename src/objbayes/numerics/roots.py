@@ -50,7 +50,10 @@ def solve_monotone(
         moved = np.where(
             newton, x + step, np.where(bracketed, middle, x + np.where(over, -reach, reach))
         )
-        last, reach = np.abs(moved - x), np.where(newton, reach, 8 * reach)
+        last, reach = (
+            np.abs(moved - x),
+            np.where(newton, reach, np.where(reach < 30, 2.5, 8) * reach),
+        )
         stuck = ~done & (last <= 4e-16 * np.abs(x))
         root[active[stuck & (size <= 1e-12 * np.abs(x))]] = x[stuck & (size <= 1e-12 * np.abs(x))]
         keep = ~done & ~stuck & (np.abs(moved) < 1e60)
