@@ -80,7 +80,7 @@ def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
             if _too_few(likelihood) or isinstance(refusal, EndlessRiseError):
                 break
             # Spikes at the data are slow to give up on, and every scale-free prior has them.
-            shaped = design.identical and len(symmetry.generators) == 2 and symmetry.shapes
+            shaped = design.identical and symmetry.location_scale and symmetry.shapes
             spiky |= isinstance(refusal, AccuracyError) and bool(shaped)
     raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])
 

@@ -17,7 +17,7 @@ from objbayes.priors.density import Density
 from objbayes.priors.jeffreys import jeffreys_prior
 
 _NOTES = ("This prior is data-dependent.",)
-_NEGLIGIBLE = 300.0  # a fall in the log likelihood
+_NEGLIGIBLE = 35.0  # a fall in the log likelihood
 
 
 def _jeffreys(design: Design) -> Density:

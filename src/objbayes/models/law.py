@@ -83,7 +83,7 @@ class Law:
     def bounds(self, given: Array) -> tuple[Array, Array]:
         """Return the bounds of a scalar z."""
         low, high = stack(self.form.limits(*given), given[0].shape)
-        if len(self.symmetry.generators) == 2:
+        if self.symmetry.location_scale:
             return np.where(low < -_FAR_BOUND, -np.inf, low), np.where(
                 high > _FAR_BOUND, np.inf, high
             )

@@ -52,6 +52,11 @@ class Symmetry:
             (self.log_scale if g.dilates else self.location)[g.item] = amount
         self.shapes = [i for i in range(len(form.u)) if all(g.pivot != i for g in generators)]
 
+    @property
+    def location_scale(self) -> bool:
+        """Say whether the observation is a scalar that can be both shifted and dilated."""
+        return len(self.form.z) == 1 and len(self.generators) == 2
+
     def standardise(self, z: Expr, item: int = 0) -> Expr:
         """Return z0 for an observation z."""
         return (z - self.location[item]) * exp(-self.log_scale[item])

@@ -67,7 +67,7 @@ def refine(
         split = _doubtful(curves, tolerance, accuracy)
         local = np.add.reduceat(split, curves.first, dtype=int) < 0.12 * count  # as at a spike
         hungry = (local | (count < 2.5 * spent[curves.lines] + 120)) & (count < _MOST_NODES)
-        splits = _splits(curves, split & hungry[curves.owner])
+        splits, stale = _splits(curves, split & hungry[curves.owner])
         growth = _extensions(curves, accuracy, hungry)
         line, t, notes = (
             np.concatenate(pair, axis=-1) for pair in zip(splits, growth, strict=True)
@@ -76,6 +76,8 @@ def refine(
             break
         busy = np.zeros(len(found.centre), dtype=bool)
         busy[line] = True
+        if stale.size:
+            nodes = nodes[np.setdiff1d(np.arange(len(nodes.t)), stale)]
         if not (keep := busy[nodes.line]).all():
             finished.append(nodes[~keep])
             nodes = nodes[keep]
@@ -117,17 +119,26 @@ def _doubtful(curves: Curves, tolerance: Array, accuracy: Accuracy) -> Array:
     return np.asarray(split & (curves.width > 1e-13))
 
 
-def _splits(curves: Curves, split: Array) -> tuple[Array, Array, Array]:
-    """Place new nodes within the pieces to `split`: lines, t and notes."""
+def _splits(curves: Curves, split: Array) -> tuple[tuple[Array, Array, Array], Array]:
+    """Place new nodes (lines, t and notes) in the pieces to `split`, and name old ones to drop.
+
+    An inner integral of 0 beside a positive one is done again with its neighbour's hints, because
+    the first attempt may have missed a narrow window.
+    """
     nodes, piece = curves.nodes, np.flatnonzero(split)
     edge = piece[curves.edge[piece]]
+    stale, first = np.unique(edge + curves.live[edge], return_index=True)
+    missed = (curves.height[stale] == -np.inf) & (len(nodes.values) > 1)
+    stale, again = stale[missed], edge[first[missed]]
     share = np.repeat([0.5, 0.25, 0.75], [len(piece), len(edge), len(edge)])
     piece = np.concatenate([piece, edge, edge])
+    t = np.append(nodes.t[piece] + share * curves.width[piece], nodes.t[stale])
+    piece = np.append(piece, again)
     left, right = nodes.values[1:, piece], nodes.values[1:, piece + 1]
     notes = np.where(
         curves.inner[piece], 0.5 * (left + right), np.where(curves.live[piece], left, right)
     )
-    return nodes.line[piece], nodes.t[piece] + share * curves.width[piece], notes
+    return (nodes.line[piece], t, notes), stale
 
 
 def _extensions(curves: Curves, accuracy: Accuracy, hungry: Array) -> tuple[Array, Array, Array]:

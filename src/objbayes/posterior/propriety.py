@@ -169,7 +169,7 @@ def probe_collapse(target: Target) -> dict[int, str]:
     likelihood, design = target.likelihood, target.likelihood.design
     law = design.model.law
     symmetry, weights, z = law.symmetry, likelihood.weights, likelihood.z[0]
-    if not design.identical or law.form.is_vector or len(symmetry.generators) != 2:
+    if not design.identical or not symmetry.location_scale:
         return {}
     if not symmetry.shapes and weights.max() == 1 and len(weights) > 2:
         return {}

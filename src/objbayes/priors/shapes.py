@@ -70,7 +70,7 @@ def has_spikes(likelihood: Likelihood) -> bool:
     """Say whether tiny scales, centred on one of a few distinct values, keep a visible mass."""
     design, z = likelihood.design, likelihood.z[0]
     symmetry, d = design.model.law.symmetry, len(design.space)
-    shaped = design.identical and len(symmetry.generators) == 2 and symmetry.shapes
+    shaped = design.identical and symmetry.location_scale and symmetry.shapes
     if not (shaped and 3 <= likelihood.size == len(z) <= 12 and not likelihood.censored):
         return False
     trials = np.zeros((d, 24, 1))
