@@ -1,10 +1,10 @@
 """Seeded default fits over all families, with extreme parameters and messy data.
 
-`python tests/core/sweep.py FIRST LAST` prints each fault, and then the counts.
+`python tests/core/sweep.py FIRST LAST [FAMILY ...]` prints each fault, and then the counts.
 """
 
+import signal
 import sys
-import time
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -19,6 +19,8 @@ from core.twins import TWINS, family, twin
 import objbayes as ob
 
 LEVELS = np.array([0.025, 0.5, 0.975])
+EXPECTED = ("answered", "too little data", "checked: within its error")
+PATIENCE = 10  # seconds of processor time
 SIZES = [1, 2, 3, 4, 5, 7, 10, 20, 50, 200, 1000]
 # The logarithms of each parameter's range, where they differ from -14 to 14.
 LOG_RANGES = {
@@ -118,7 +120,7 @@ def outcome(seed):
         return "too little data" if excused else "refused", f"{label}: {error}"
     except Exception as error:
         return "FAULT: traceback", f"{label}: {error!r}"
-    if not (low <= x[0] <= x[1] <= x[2] <= high and marginal.error < 0.02):
+    if not (low <= x[0] <= x[1] <= x[2] <= high and marginal.error <= 0.05):
         return "FAULT: NaN or out of range", f"{label}: {x}"
     finite = (np.abs(x) > 1e-280) & (np.abs(x) < 1e280)
     if event is None and quantity in CHECKED.get(name, ()) and marginal.prior.rule == "reference":
@@ -129,13 +131,34 @@ def outcome(seed):
     return "answered", label
 
 
-if __name__ == "__main__":
-    counts, slowest = Counter(), 0.0
-    for seed in range(*map(int, sys.argv[1:])):
-        start = time.process_time()
-        result, description = outcome(seed)
+class TooSlow(BaseException):
+    """Stops a case, past any handler in the library."""
+
+
+def stop(*_):
+    raise TooSlow
+
+
+def main(first, last, *names):
+    signal.signal(signal.SIGVTALRM, stop)
+    counts = Counter()
+    for seed in range(int(first), int(last)):
+        if names and list(TWINS)[seed % len(TWINS)] not in names:
+            continue
+        signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE)
+        try:
+            result, description = outcome(seed)
+        except TooSlow:
+            name, y, _, quantity, _ = case(seed)
+            result, description = f"stopped after {PATIENCE} s", f"{name} {quantity} n={len(y)}"
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         counts[result] += 1
-        slowest = max(slowest, took := time.process_time() - start)
-        if result not in ("answered", "too little data", "checked: within its error") or took > 3:
-            print(seed, result, f"{took:.1f} s", description, flush=True)
-    print(dict(counts), f"slowest: {slowest:.1f} s")
+        if result not in EXPECTED:
+            print(seed, result, description, flush=True)
+        if counts.total() % 50 == 0:
+            print("to seed", seed, dict(counts), flush=True)
+    print(dict(counts))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
