@@ -8,7 +8,7 @@ from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves, Nodes, stretch
 from objbayes.numerics.lines import Accuracy, refine, visit
 from objbayes.numerics.peaks import Batched, Peak
-from objbayes.numerics.survey import COARSE, FINE, MEDIUM, SHORT, Survey, allowed_error, survey
+from objbayes.numerics.survey import COARSE, DENSE, FINE, MEDIUM, SHORT, Survey, allowed_error, survey
 
 _BUDGET = 2.5e6  # evaluations for each member, with up to three coordinates
 _MOST_LINES = 4096  # at once, which bounds the memory
@@ -35,6 +35,7 @@ class Nested:
     accuracy: Accuracy
     smooth: bool
     others: Peak | None = None
+    cheap: bool = False  # whether an evaluation costs little beside the overhead of a call
     spent: Array = field(init=False)  # evaluations, by member
 
     def __post_init__(self) -> None:
@@ -97,7 +98,9 @@ class Nested:
         (count, d), lines = self.peak.x.shape, level.member
         exact = np.full(count, -np.inf)
         # Where nodes are costly, the tails are followed only as far as they prove to go.
-        grid = SHORT if d > 2 else COARSE if self.accuracy.tolerance > 2e-5 else MEDIUM
+        # Where they are cheap, spare ones cost less than another round.
+        grid = DENSE if self.cheap else MEDIUM
+        grid = SHORT if d > 2 else COARSE if self.accuracy.tolerance > 2e-5 else grid
         found = survey(level, level.guess[0], level.width, notes, exact, grid=grid)
         nodes = level.visit_modes(found, lines)
         if far:

@@ -59,7 +59,7 @@ def climb(
     basis: Array,
     *,
     spacing: float = 0.4,
-    tolerance: float = 1.2,
+    tolerance: float = 0.5,
     rounds: int = 60,
     derivatives: Derivatives | None = None,
 ) -> Peak:

@@ -67,7 +67,8 @@ class Grid:
         return Sum(values, log_mass, error, mean, np.sqrt(np.maximum(second - mean * mean, 0)))
 
 
-SHORT, COARSE, MEDIUM, FINE = Grid(0.4, 8), Grid(0.45, 12), Grid(0.21, 30), Grid(0.22, 38)
+SHORT, COARSE, MEDIUM = Grid(0.4, 8), Grid(0.45, 12), Grid(0.29, 21)
+FINE, DENSE = Grid(0.22, 38), Grid(0.17, 42)
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,6 @@ def _aim(
     vertex = x[middle] - left / 2 + rise / curvature
     ahead = np.where(curvature > 0, np.fmin(abs(vertex - x[best]), 1e3) / 8, 8.0)
     shift = np.where(empty, 0.0, np.where(outside, x[best], shift))
-    factor = np.where(empty, 30.0, np.where(outside, np.fmax(ahead, 1.0), factor))
+    factor = np.where(empty, 30.0, np.where(outside, np.fmax(ahead, 5.0), factor))
     bound = np.where(outside, np.inf, top + np.fmin(np.maximum(rise, fall) * (left + right), 1e300))
     return shift, factor, bound

@@ -96,7 +96,8 @@ def integrate_located(
     peak = located.permuted(order)
     others = None if others is None else others[:, members].permuted(order)
     accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
-    nested = Nested(function, members, peak, accuracy, target.smooth, others)
+    cheap = target.smooth and len(likelihood.weights) * len(members) <= 200
+    nested = Nested(function, members, peak, accuracy, target.smooth, others, cheap)
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
     loose = curves.relative_error > 30 * accuracy.tolerance
