@@ -47,7 +47,7 @@ class CoefficientSpace(Space):
 
 
 def condition(matrix: Array, weights: Array, names: Sequence[str]) -> tuple[Array, Array]:
-    """Return the matrix with columns of unit size, far from collinear, and T with that = matrix @ T.
+    """Return matrix @ T, whose columns have unit size and are far from collinear, and T.
 
     T is triangular, and as nearly diagonal as it can be, so that most coordinates are multiples of
     one coefficient. A column that the earlier ones determine is refused.

@@ -79,8 +79,9 @@ class Quantity:
     def of(cls, name: str, value: Expr, space: Space) -> "Quantity":
         """Make a quantity from its expression."""
         if not value.depends_on(*space.u):
+            shown = "undefined" if value.value != value.value else value
             raise ModelError(
-                f"The quantity {name} is {value}, whatever the parameters are. Choose one that "
+                f"The quantity {name} is {shown}, whatever the parameters are. Choose one that "
                 f"depends on {', '.join(space.parameters)}."
             )
         v, scale = straighten(value, space.u)

@@ -51,7 +51,7 @@ def scatter(dimension: int, count: int) -> Array:
 def scatter_widely(dimension: int, count: int) -> Array:
     """Return fixed points whose coordinates are each either moderate or of any size up to 1e30."""
     points, choice = np.split(scatter(2 * dimension, count), 2)
-    return np.where(choice > 0, np.sinh(70 * points), 3 * points)
+    return np.asarray(np.where(choice > 0, np.sinh(70 * points), 3 * points))
 
 
 def logsumexp(values: Array, axis: int = 0) -> Array:

@@ -8,7 +8,16 @@ from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves, Nodes, stretch
 from objbayes.numerics.lines import Accuracy, refine, visit
 from objbayes.numerics.peaks import Batched, Peak
-from objbayes.numerics.survey import COARSE, DENSE, FINE, MEDIUM, SHORT, Survey, allowed_error, survey
+from objbayes.numerics.survey import (
+    COARSE,
+    DENSE,
+    FINE,
+    MEDIUM,
+    SHORT,
+    Survey,
+    allowed_error,
+    survey,
+)
 
 _BUDGET = 2.5e6  # evaluations for each member, with up to three coordinates
 _MOST_LINES = 4096  # at once, which bounds the memory

@@ -1,4 +1,4 @@
-"""A costly function of two variables as a spline that is quick to evaluate at millions of points."""
+"""A costly function of two variables as a spline, quick to evaluate at millions of points."""
 
 from collections.abc import Sequence
 

@@ -89,8 +89,8 @@ class Table:
                     value[group] = part
         if self._edges and (gaps := inside & np.isnan(value)).any():
             function: Callable[[Array], Array] = self._of_asinh
-            for axis, order in enumerate(orders):
-                for _ in range(order):
+            for axis, times in enumerate(orders):
+                for _ in range(times):
                     function = _slope(function, axis, 1e-3)
             value[gaps] = function(a[:, gaps])
         return np.where(inside, value, np.nan).reshape(points.shape[1:])
