@@ -76,6 +76,7 @@ def data_jeffreys_prior(likelihood: Likelihood, quantity: Quantity) -> Density:
         sign, size = np.linalg.slogdet(canonical.information(members, u.T))
         # Far from the data the information is a small difference of large terms.
         known = likelihood(likelihood.members, u[:, :, None])[:, 0] > best.value - _NEGLIGIBLE
+        known &= (np.abs(u - best.u.T)[[d.transformed for d in space.domains]] < 14).all(0)
         return np.where(known & ~np.isnan(size), np.where(sign > 0, size / 2, -np.inf), np.nan)
 
     offsets = scatter(len(space), 120) * np.repeat([2.0, 4.0, 8.0], 40)

@@ -141,7 +141,10 @@ def probe_corners(target: Target, members: Array, peak: Peak) -> dict[int, str]:
     if not 2 <= len(logs) <= 6:
         return {}
     corners = _corners(d, logs)
-    above = target(members, peak.x.T[:, None] + corners.T[:, :, None]) > peak.value + 1e6
+    w = peak.x.T[:, None] + corners.T[:, :, None]
+    above = target(members, w) > peak.value + 1e6
+    if above.any():  # the cause must be a flattened likelihood, not a prior extrapolated this far
+        above &= np.abs(target.likelihood(members, target.chart.to_u(*w))) < 1e8
     return {
         int(i): limit_of(target.chart, corners[above[:, i].argmax()])
         for i in np.flatnonzero(above.any(0))
