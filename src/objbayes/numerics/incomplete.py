@@ -12,6 +12,7 @@ import numpy as np
 
 from objbayes.numerics.arrays import Array
 
+_HUGE_SHAPE = 1e10  # past it a beta's logit is normal, and SciPy takes milliseconds a point
 _TINY = 1e-200
 _FAR = 600.0  # exp(-_FAR) is still a normal number
 _TERMS = 24
@@ -122,17 +123,25 @@ def _small_beta(a: Array, b: Array, t: Array) -> Array:
 @_flat
 def log_beta_cdf(a: Array, b: Array, t: Array) -> Array:
     """Return log I(a, b, expit(t)), the regularised incomplete beta function."""
-    out = _small_beta(a, b, t)
-    return _patch(out, out > -0.01, lambda a, b, t: log1mexp(_small_beta(b, a, -t)), a, b, t)
+    from scipy.special import log_ndtr
+
+    out = log_ndtr((t - np.log(a / b)) / np.sqrt(1 / a + 1 / b))
+    skewed = ~(np.minimum(a, b) > _HUGE_SHAPE)
+    _patch(out, skewed, _small_beta, a, b, t)
+    return _patch(
+        out, skewed & (out > -0.01), lambda a, b, t: log1mexp(_small_beta(b, a, -t)), a, b, t
+    )
 
 
 @_flat
 def logit_beta_quantile(a: Array, b: Array, p: Array) -> Any:
     """Return t with I(a, b, expit(t)) = p."""
-    from scipy.special import betainccinv, betaincinv, betaln, logit
+    from scipy.special import betainccinv, betaincinv, betaln, logit, ndtri
 
-    out = logit(betaincinv(a, b, p))
-    _patch(out, out > 5, lambda a, b, p: -logit(betainccinv(b, a, p)), a, b, p)
+    out = np.log(a / b) + ndtri(p) * np.sqrt(1 / a + 1 / b)
+    skewed = ~(np.minimum(a, b) > _HUGE_SHAPE)
+    _patch(out, skewed, lambda a, b, p: logit(betaincinv(a, b, p)), a, b, p)
+    _patch(out, skewed & (out > 5), lambda a, b, p: -logit(betainccinv(b, a, p)), a, b, p)
     low = (np.log(p) + np.log(a) + betaln(a, b)) / a
     high = (np.log1p(-p) + np.log(b) + betaln(a, b)) / b
     return np.where(low < -200, low, np.where(high < -200, -high, out))

@@ -23,6 +23,8 @@ from objbayes.priors.sets import Sets, SetsLike, chosen_sets
 Item: TypeAlias = Quantity | str | Callable[..., Any]
 Order: TypeAlias = Sequence[Item | Sequence[Item]]
 
+_INTEGRALS = ("table", "direct", "log_beta_cdf", "logit_beta_quantile")
+
 
 def reference_prior(
     design: Design, quantity: Quantity, order: Order | None = None, sets: SetsLike | None = None
@@ -97,9 +99,9 @@ def _frames(design: Design, listed: list[Quantity], sets: Sets | None) -> list[F
     if len(design.space) == 1:  # every function of the parameter has the same prior
         return [Frame.declared(design)]
     for quantity in listed:
-        tables = (n for n in ordered([quantity.v]) if n.op and n.op.name in ("table", "direct"))
+        tables = (n for n in ordered([quantity.v]) if n.op and n.op.name in _INTEGRALS)
         if (
-            any(len(table.args) > 1 for table in tables)
+            any(sum(a.value is None for a in table.args) > 1 for table in tables)
             and not design.model.law.symmetry.generators
         ):
             raise NoPriorError(
