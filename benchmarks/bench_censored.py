@@ -1,4 +1,4 @@
-"""Censored and separated data against samplers, and the growth of time and memory with the rows."""
+"""Censored data against nutpie, and the growth of time and memory with the rows."""
 
 import time
 import tracemalloc
@@ -7,7 +7,7 @@ import numpy as np
 
 import objbayes as ob
 from benchmarks.harness import Row, warm
-from benchmarks.peers import bearings, numpyro_sampler, nutpie_time
+from benchmarks.peers import bearings, nutpie_time
 
 LIVES, LIMIT = bearings(), 80.0
 
@@ -27,34 +27,6 @@ def censored_interval(i):
     lives = LIVES * (1 + i / 1000)
     fit = ob.fit("weibull", np.minimum(lives, LIMIT), event=lives < LIMIT)
     return fit["quantile(0.1)"].interval()
-
-
-def endometrial_model(x, y):
-    import jax
-    import jax.numpy as jnp
-    import numpyro
-    from numpyro import distributions as dist
-
-    beta = numpyro.sample("beta", dist.ImproperUniform(dist.constraints.real, (), (x.shape[1],)))
-    p = jax.nn.sigmoid(x @ beta)
-    numpyro.factor("jeffreys", jnp.linalg.slogdet(x.T * (p * (1 - p)) @ x)[1] / 2)
-    numpyro.sample("y", dist.Bernoulli(logits=x @ beta), obs=y)
-
-
-def endometrial():
-    data = ob.datasets.load("endometrial")
-    x = np.column_stack([np.ones(79), data["NV"], data["PI"], data["EH"]])
-    sample, errors = numpyro_sampler(endometrial_model), []
-
-    def ours(i):  # new units each time, so that nothing about the design is remembered
-        table = {**data, "PI": data["PI"] * (1 + i / 100)}
-        fit = ob.fit("bernoulli", table, formula="HG ~ NV + PI + EH")
-        errors.extend(marginal.error for marginal in fit.coef.values())
-        return [marginal.interval() for marginal in fit.coef.values()]
-
-    times = warm(ours, 7), warm(lambda seed: sample(seed, x, data["HG"]), 3)
-    note = f"largest tail error {max(errors):.0e}"
-    return Row("endometrial, four intervals", times[0], "NumPyro, jitted", times[1], note)
 
 
 def table(rows):
@@ -94,5 +66,4 @@ def growth():
 
 def run():
     yield Row("censored Weibull quantile", warm(censored_interval), "nutpie", nutpie_censored())
-    yield endometrial()
     yield from growth()
