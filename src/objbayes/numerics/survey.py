@@ -58,9 +58,9 @@ class Grid:
         total, (mean, second, real, imaginary, ends) = moments[0], moments[1:] / moments[0]
         log_mass = np.where(top > -np.inf, top + np.log(self.step * total * scale), top)
         # A smooth function's spectrum decays exponentially, so its value at 0.4 of the sampling
-        # frequency, squared, bounds the aliasing. With a kink the value itself must serve.
+        # frequency, squared, bounds the aliasing. A kink or jump needs a few times the value.
         ripple = real * real + imaginary * imaginary
-        error = (ripple if smooth else np.sqrt(ripple)) + ends / self.step
+        error = (ripple if smooth else 3 * np.sqrt(ripple)) + ends / self.step
         error[ends > 1e-5] = 1.0
         if len(values) > 1:
             error += np.where(share > 0, share * values[1], 0.0).sum(0) / total
