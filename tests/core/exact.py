@@ -170,7 +170,7 @@ def _location_scale(name):
         n, standard = len(y), twin(name, mu=0.0, sigma=1.0)
         centre, width = np.median(y), np.subtract(*np.quantile(y, [0.75, 0.25]))
         if n < 100:
-            t, log_sigma = np.linspace(-12, 12, 2401), np.linspace(-9, 14, 231)
+            t, log_sigma = np.linspace(-12, 12, 24001), np.linspace(-12, 14, 131)
         else:
             t, log_sigma = (
                 np.linspace(-3.2, 3.2, 81),
