@@ -120,8 +120,10 @@ def outcome(seed):
         return "too little data" if excused else "refused", f"{label}: {error}"
     except Exception as error:
         return "FAULT: traceback", f"{label}: {error!r}"
-    if not (low <= x[0] <= x[1] <= x[2] <= high and marginal.error <= 0.05):
+    if not low <= x[0] <= x[1] <= x[2] <= high:
         return "FAULT: NaN or out of range", f"{label}: {x}"
+    if not marginal.error < 0.02:
+        return "FAULT: error of 0.02 or more", f"{label}: {marginal.error:.2g}"
     finite = (np.abs(x) > 1e-280) & (np.abs(x) < 1e280)
     if event is None and quantity in CHECKED.get(name, ()) and marginal.prior.rule == "reference":
         with np.errstate(all="ignore"):
