@@ -92,3 +92,22 @@ def test_the_overall_prior_is_right_haar_and_then_one_at_a_time():
     overall, first = ob.prior("gamma", "auto"), ob.prior("gamma", "reference", of="shape")
     assert overall.rule == "reference"
     assert overall.logpdf(shape=2.0, rate=3.0) == first.logpdf(shape=2.0, rate=3.0)
+
+
+@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian", "weibull", "gpd"])
+def test_the_choice_for_a_tail_probability_is_the_same_in_any_units(family):
+    first, *others = (ob.prior(family, "auto", of=f"cdf({x})") for x in (1.3, 3e-5, 4e4))
+    for other in others:
+        assert other.rule == first.rule
+        assert [note.split(")")[1:] for note in other.notes] == [
+            note.split(")")[1:] for note in first.notes
+        ]
+
+
+def test_a_shared_derivation_is_moved_to_each_point_and_named_after_it():
+    mu, sigma = np.array([[4.0, 9.0, -30.0], [1.0, 0.2, 7.0]])
+    gap = ob.prior("normal", of="cdf(5)").logpdf(mu=mu, sigma=sigma)
+    gap += np.log(sigma * np.sqrt((mu - 5) ** 2 + 2 * sigma**2))
+    assert np.ptp(gap) < 1e-6
+    with pytest.raises(ob.NoPriorError, match=r"for sf\(7\) in gamma"):
+        ob.prior("gamma", of="sf(7)")

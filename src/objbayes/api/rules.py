@@ -14,6 +14,7 @@ from objbayes.priors.compact import NoLimitError
 from objbayes.priors.density import Density, function_prior
 from objbayes.priors.information import check_rows
 from objbayes.priors.nonregular import is_regular
+from objbayes.priors.offsets import find_offset
 from objbayes.priors.shapes import runaway_shape
 
 # Each rule is imported when it is first used. They take (design), (design, quantity) and
@@ -80,6 +81,12 @@ def derive(
             raise ModelError(f"The {rule} prior depends on the data. Pass them as data=.")
         density: Density = function(likelihood, quantity, **options)
         return density
+    if rule in QUANTITY_RULES and not options and (offset := find_offset(design, quantity)):
+        try:
+            standard = derive(design, rule, offset.standard)
+        except NoPriorError as refusal:
+            raise type(refusal)(offset.named(str(refusal))) from None
+        return design.memo.get((rule, quantity), lambda: offset.carry(standard))
     arguments = (design,) if rule in OVERALL_RULES else (design, quantity)
 
     def attempt() -> Any:

@@ -16,7 +16,7 @@ from objbayes.models.rules import continuous_log_odds
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.symbolic import Expr, Program, constant, substitute, variable
 from objbayes.numerics.symbolic.expression import square
-from objbayes.numerics.symbolic.functions import exp, floor, log, seamless, sigmoid, softplus
+from objbayes.numerics.symbolic.functions import absolute, exp, floor, log, seamless, sigmoid, sign, softplus
 from objbayes.numerics.symbolic.special import log_difference
 from objbayes.numerics.tables import direct, tabulated
 
@@ -136,7 +136,15 @@ def tail(law: Law, x: float, upper: bool) -> Expr:
     domain = law.form.domains[0]
     if not (domain.low < x < domain.high or (domain.discrete and x == domain.low)):
         raise ModelError(f"The probability beyond {x:g} is 0 or 1: choose a point within {domain}.")
-    return exp(log_tails(law, domain.unconstrain(constant(x)))[upper])
+    # Where the model can absorb the point, every x shares the tails at one standard point.
+    z, u = domain.unconstrain(constant(x)), law.form.u
+    for generator in [] if domain.periodic else law.symmetry.generators[:1]:
+        if not generator.dilates:
+            z, u = constant(0), generator.move(u, -z)
+        elif z.value:
+            z, u = sign(z), generator.move(u, -log(absolute(z)))
+    standard = law.form.model.memo.get(("tails", z), lambda: log_tails(law, z))[upper]
+    return exp(substitute(standard, dict(zip(law.form.u, u, strict=True))))
 
 
 def mean(law: Law) -> Expr:
