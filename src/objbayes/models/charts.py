@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from objbayes.models.quantities import Quantity
-from objbayes.models.scales import Scale
+from objbayes.models.scales import Scale, V
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, scatter_widely, stack
 from objbayes.numerics.roots import inverse_of
 from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variables
+from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import absolute, log, seamless
 
 
@@ -31,13 +32,16 @@ class Chart:
         self._slope = derivative(quantity.v, target)
         self.linear = not self._slope.depends_on(target)
         others = {space.u[i]: w for i, w in zip(self.kept, self.w[1:], strict=True)}
-        if self.linear:
-            at_zero = substitute(quantity.v, {**others, target: 0})
-            solved = (self.w[0] - at_zero) / substitute(self._slope, others)
-        else:
-            used = [u for u in others if quantity.v.depends_on(u)]
-            solved = inverse_of(quantity.v, target, used)(self.w[0], *(others[u] for u in used))
+        core, value = quantity.v, self.w[0]
+        if not self.linear:
+            core = _linear_core(quantity.v, target)
+            outer = substitute(quantity.v, {core: V})
+            used = [u for u in others if outer.depends_on(u)]
+            value = inverse_of(outer, V, used)(value, *(others[u] for u in used))
+        at_zero = substitute(core, {**others, target: 0})
+        solved = (value - at_zero) / substitute(derivative(core, target), others)
         self.u = [others.get(u, solved) for u in space.u]
+        self._in_w = {**dict(zip(space.u, self.u, strict=True)), core: value}
         self.log_jacobian = -self.from_u(self._log_slope)
 
     @cached_property
@@ -52,7 +56,7 @@ class Chart:
 
     def from_u(self, expression: Expr) -> Expr:
         """Rewrite an expression of u as one of w."""
-        return substitute(expression, dict(zip(self.space.u, self.u, strict=True)))
+        return substitute(expression, self._in_w)
 
     def density_in_u(self, log_density: Expr) -> Expr:
         """Change variables in a log density, from w to u."""
@@ -98,6 +102,21 @@ class Chart:
         return bool(
             np.isfinite(u).all() and np.isfinite(w[:, :30]).all() and not np.isnan(anywhere).any()
         )
+
+
+def _linear_core(v: Expr, u: Expr) -> Expr:
+    """Return the outermost part of v that is linear in u, and that holds all its dependence on u.
+
+    In a tail area it is the standardised value, whose root depends on the shapes alone.
+    """
+    return next(
+        node
+        for node in reversed(ordered([v]))
+        if node.depends_on(u)
+        and not substitute(v, {node: V}).depends_on(u)
+        and not derivative(node, u).depends_on(u)
+        and node.smooth
+    )
 
 
 @quietly

@@ -34,19 +34,24 @@ def switches(form: Form) -> list[Expr]:
 
 
 def kinks(form: Form) -> list[Program]:
-    """Return programs for the value and slope in z of each switch; none if there are too many."""
+    """Return a program for each switch; none if there are too many."""
 
     def make() -> list[Program]:
         found = [] if form.is_vector or form.discrete or form.logpdf.smooth else switches(form)
         found = found if len(found) <= _MOST_KINKS else []
-        return [Program([g, derivative(g, form.z[0])], form.inputs) for g in found]
+        return [Program([g], form.inputs) for g in found]
 
     return form.model.memo.get("kinks", make)
 
 
+def _places(form: Form, given: Array) -> Array:
+    """Return z at each kink, of shape (kinks, P)."""
+    return stack([solve_monotone(kink.first, 0.0, *given) for kink in kinks(form)], given[0].shape)
+
+
 def split_rule(form: Form, density: Program, given: Array, low: Array, high: Array) -> Rule:
     """Return a rule for a continuous scalar density, with a part between each pair of kinks."""
-    cuts = stack([solve_monotone(kink, 0.0, 0.0, *given) for kink in kinks(form)], low.shape)
+    cuts = _places(form, given)
     cuts = np.sort(np.clip(np.where(np.isnan(cuts), low, cuts), low, high), axis=0)
     starts, ends = np.vstack([low, cuts]), np.vstack([cuts, high])
     empty = ~(ends - starts > 1e-12 * np.minimum(np.abs(starts), np.abs(ends)))
@@ -62,8 +67,7 @@ def interior_jumps(form: Form, given: Array) -> tuple[Array, Array, Array]:
 
     A seam at which the density is continuous, or that is not inside the support, has no velocity.
     """
-    found, shape = kinks(form), given[0].shape
-    places = stack([solve_monotone(kink, 0.0, 0.0, *given) for kink in found], shape)
+    places, shape = _places(form, given), given[0].shape
     low, high = form.limits(*given)
     step = 1e-10 * (1 + np.abs(places))
     sides = stack(form.density(np.array([places - step, places + step]), *given))[0]
@@ -71,7 +75,7 @@ def interior_jumps(form: Form, given: Array) -> tuple[Array, Array, Array]:
     jumps = (places - step > low) & (places + step < high)
     jumps &= np.abs(below - above) > 1e-5 * (below + above)
     velocity = np.zeros((len(form.u), *places.shape))
-    for k, g in enumerate(switches(form) if found else ()):
+    for k, g in enumerate(switches(form) if len(places) else ()):
         slopes = [-derivative(g, u) / derivative(g, form.z[0]) for u in form.u]
         velocity[:, k] = stack(Program(slopes, form.inputs)(places[k], *given), shape)
         jumps[k] &= ~(np.abs(places[:k] - places[k]) < step[k]).any(0)  # counted once

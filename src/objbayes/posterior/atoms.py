@@ -68,7 +68,7 @@ def enumerate_atoms(
             "Make them all depend on the parameter, or none."
         )
     programs = [Program([atom, derivative(atom, form.u[0])], form.u) for atom in atoms]
-    u = np.array([solve_monotone(program, 0.0, z[0]) for program in programs])
+    u = np.array([solve_monotone(program.first, z[0]) for program in programs])
     slopes = stack([program(x)[1] for program, x in zip(programs, u, strict=True)], z[0].shape)
     support = stack(Program(atoms, form.u)(u), u.shape)
     distance = np.abs(z[:, None] - support[:, None])

@@ -96,16 +96,14 @@ class _Mixture:
         if self.powers is not None:
             centre = self.log_unit
 
-        def log_tail(x: Array, side: Array) -> list[Array]:
-            v = centre + unit * np.sinh(x)
-            tail = self._tail(v, side)
-            return [side * np.log(tail), self._density(v) * unit * np.cosh(x) / tail]
+        def log_tail(x: Array, side: Array) -> Array:
+            return np.asarray(side * np.log(self._tail(centre + unit * np.sinh(x), side)))
 
         def solve(p: Array) -> Array:
             side, tail = np.where(p < 0.5, 1.0, -1.0), np.minimum(p, 1 - p)
             inside = tail > self._tail(-side * np.inf, side)
             target = side * np.log(np.where(inside, tail, 0.5))
-            x = solve_monotone(log_tail, 0.0, target, side)
+            x = solve_monotone(log_tail, target, side)
             return np.where(inside, centre + unit * np.sinh(x), -side * np.inf)
 
         return self.scale.value(self._in_blocks(solve, p))

@@ -8,7 +8,7 @@ import numpy as np
 from objbayes.errors import AccuracyError, EndlessRiseError, ImproperPosteriorError, ObjbayesError
 from objbayes.models.charts import Chart
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.arrays import Array, Points, quietly
+from objbayes.numerics.arrays import Array, Points, quietly, stack
 from objbayes.numerics.curves import Curves
 from objbayes.numerics.lines import Accuracy
 from objbayes.numerics.nested import Nested
@@ -149,7 +149,13 @@ def _nesting(likelihood: Likelihood, chart: Chart) -> list[int]:
 
 def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
     """Find each member's highest mode and other modes, and the members with no proper posterior."""
-    members = target.likelihood.members
+    members, chart = target.likelihood.members, target.chart
+    if not chart.linear:  # every point would cost a root search, and far ones the most
+        plain = target.likelihood.design.plain_chart
+        peak, others, failures = locate(Target(target.likelihood, target.prior, plain))
+        moved = _seen_in(chart, peak)
+        target.settle(members, peak.x.T, moved.value)
+        return moved, others and _seen_in(chart, others), failures
     peak, others = first_modes(target)
     probe = probe_rays(target, members, peak)
     if probe.members.size:
@@ -166,15 +172,23 @@ def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
         **probe_collapse(target),
         **probe_runaway(target.likelihood, target.prior, peak.value),
     }
-    failures: dict[int, ObjbayesError] = {
-        m: improper(target.prior, d) for m, d in directions.items()
-    }
+    failures = {m: improper(target.prior, d) for m, d in directions.items()}
     for member in np.flatnonzero(~np.isfinite(peak.value)):
         failures[int(member)] = AccuracyError(
             "No parameter values were found at which the data have positive posterior density. "
             "Check that the data lie in the model's support, and that the prior allows them."
         )
     return peak, others, failures
+
+
+def _seen_in(chart: Chart, peak: Peak) -> Peak:
+    """Carry a peak from the coordinates u to those of `chart`."""
+    u = np.moveaxis(peak.x, -1, 0)
+    w, gradient = (stack(f(*u), u[0].shape) for f in (chart.to_w, chart.gradient))
+    first = np.moveaxis(gradient, 0, -1)[..., None, :] @ peak.basis
+    basis = np.concatenate([first, peak.basis[..., chart.kept, :]], axis=-2)
+    value = peak.value - np.log(np.abs(gradient[chart.replaced]))
+    return Peak(np.moveaxis(w, 0, -1), value, basis, peak.converged)
 
 
 def _inaccurate(chart: Chart, error: float) -> AccuracyError:

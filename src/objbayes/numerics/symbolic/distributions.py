@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.numerics import incomplete
-from objbayes.numerics.arrays import Array
+from objbayes.numerics.arrays import Array, stack
 from objbayes.numerics.symbolic.expression import (
     Expr,
     Operation,
@@ -25,17 +25,15 @@ from objbayes.numerics.symbolic.expression import (
 from objbayes.numerics.symbolic.functions import exp, log, log1p, logit, softplus
 from objbayes.numerics.symbolic.special import betaln, lgamma
 
-_STEPS = np.arange(-5.0, 6.0)
 
-
-@cache
 def _stencil(order: int) -> list[tuple[float, float]]:
-    """Return the steps and weights of a central difference."""
+    """Return the steps and weights of a central difference, in units of the function's scale."""
     if not order:
         return [(0.0, 1.0)]
-    weights = np.linalg.inv(np.vander(_STEPS / 5, increasing=True))[order]
-    weights = (weights + (-1) ** order * weights[::-1]) / 2 * math.factorial(order) / 5**order
-    return [pair for pair in zip(_STEPS.tolist(), weights.tolist(), strict=True) if pair[1]]
+    steps, reach = np.arange(-5, 6) / 5, 0.125
+    weights = np.linalg.inv(np.vander(steps, increasing=True))[order]
+    weights = (weights + (-1) ** order * weights[::-1]) / 2 * math.factorial(order) / reach**order
+    return [(reach * step, weight) for step, weight in zip(steps, weights, strict=True) if weight]
 
 
 def _log_tail(
@@ -50,13 +48,14 @@ def _log_tail(
 
     @cache
     def operation(orders: tuple[int, ...]) -> Operation:
+        steps, weights = np.array(list(product(*map(_stencil, orders)))).T
+
         def differences(*args: Any) -> Any:
-            steps = [0.025 * np.minimum(a, np.sqrt(a)) for a in args[:-1]]
-            centre, total = evaluate(*args), 0.0
-            for point in product(*map(_stencil, orders)):
-                moved = (a + k * h for a, h, (k, _) in zip(args, steps, point, strict=False))
-                total += math.prod(w for _, w in point) * (evaluate(*moved, args[-1]) - centre)
-            return total / math.prod(h**n for h, n in zip(steps, orders, strict=True))
+            *shape, x = stack(args)[..., None]
+            units = [np.minimum(a, np.sqrt(a)) for a in shape]
+            values = evaluate(*(a + k * h for a, k, h in zip(shape, steps, units, strict=True)), x)
+            total = (values - values[..., [len(weights.T) // 2]]) @ weights.prod(0)
+            return total / math.prod(h[..., 0] ** n for h, n in zip(units, orders, strict=True))
 
         def in_shape(i: int) -> Callable[..., Expr]:
             higher = tuple(n + (j == i) for j, n in enumerate(orders))

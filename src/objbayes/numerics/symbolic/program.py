@@ -49,6 +49,10 @@ class Program:
                 slots[out] = function(*[slots[a] for a in args])
         return [slots[i] for i in self._outputs]
 
+    def first(self, *arrays: Any) -> Any:
+        """Return the first output."""
+        return self(*arrays)[0]
+
     def rounding(self, *arrays: Any) -> list[Any]:
         """Bound the rounding error of each output, by carrying a running error through it."""
         slots = [*arrays, *self._preset]
