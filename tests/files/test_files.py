@@ -9,6 +9,7 @@ import pytest
 from objbayes import DataError
 from objbayes.cli import readers
 from objbayes.cli.files import read_sheet
+from objbayes.cli.fitting import formula_columns
 
 LEVELS = [4.03, -3.8, 3.0, 1234.5]
 CLEAN = "year,sea_level\n1923,4.03\n1924,-3.8\n1925,3\n1926,1234.5\n"
@@ -65,6 +66,11 @@ SAME = {
     "one column under a title": "Port Pirie\n" + SINGLE,
     "one column under a title with a comma": "Port Pirie, annual maxima\n" + SINGLE,
     "one column of decimal commas": SINGLE.replace(".", ","),
+    "spaces": CLEAN.replace(",", "  "),
+    "NumPy's header": "# " + CLEAN,
+    "a remark among the rows": CLEAN.replace("1925", "# gauge moved, twice\n1925"),
+    "an empty column of notes under a title": "Levels,Port Pirie,\n"
+    + CLEAN.replace("\n", ",\n").replace("level,", "level,notes"),
     "xlsx": workbook(levels=ROWS),
 }
 
@@ -96,6 +102,14 @@ REFUSED = {
     'x,y\n1,"2\n3,4\n': "quotes",
     "y\n": "no data",
     "site,2019,2020\na,1,2\nb,3,4\n": "2019, which may be a column's name",
+    "0\n0.25\n1.5\n-0.75\n": "holds 0, which may be a column's name",
+    ",0\n0,3\n1,5\n": "holds 0, which may be a column's name",
+    "10,20\n1.5,2.5\n3.5,4.5\n": "holds 10, which may be a column's name",
+    "25\n1.5\n2.5\n3.5\n": "holds 25, which may be a column's name",
+    "y\n17.88\n28.92\n33\n79.8\n": "line 5 .* the sum of the rows above",
+    "x,y\na,12\nb,15\nc,9\nd,20\nSumme,56\nMittel,14\n": "line 6 .* the sum of the rows above",
+    "y, hours\n17,88\n28,92\n": "two columns or one with decimal commas",
+    "y, hours\n17,88\n33\n": "two columns or one with decimal commas",
     "": "is empty",
     CLEAN.encode("utf-16"): "UTF-16",
     b"PK\3\4 damaged": "not a readable xlsx",
@@ -108,6 +122,31 @@ REFUSED = {
 def test_doubtful_files_are_refused_with_the_cause(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content).numbers("y", "--y")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2, 3, 6],
+        [0, 1, 0, 1, 1, 3],
+        [100, 200, 300, 600],
+        [2**k for k in range(14)],
+        [33, 41.52, 28.92, 45.6],
+        [1950, 2210, 1730],
+    ],
+)
+@pytest.mark.parametrize("gap", ["\n", " ", ", "])
+def test_coincidences_are_not_taken_for_totals_or_names(read, values, gap):
+    assert read(gap.join(map(str, values))).numbers(None, "--y") == values
+
+
+def test_events_under_a_typed_header_are_a_second_column(read):
+    assert read("y, event\n150,1\n220,0\n").numbers("y", "--y") == [150, 220]
+
+
+def test_none_is_missing_among_numbers_but_not_among_labels(read):
+    sheet = read("arm,y\nnone,1\ndrug,None\n,3\ndrug,4\n")
+    assert sheet.without_missing(["arm", "y"]).lines == [2, 5]
 
 
 def test_commas_in_labels_do_not_pass_for_separators(read):
@@ -134,17 +173,21 @@ def test_a_sheet_is_picked_by_name(tmp_path):
 def test_a_spoilt_covariate_does_not_become_labels(read):
     sheet = read("dose,arm,site\n1,a,x\n2,b,X\nlost,a,y\n")
     assert sheet.values("arm", "--formula") == ["a", "b", "a"]
-    assert sheet.mentioned("y ~ C(ARM) + site(x)", "--formula") == {"ARM": ["a", "b", "a"]}
+    assert formula_columns(sheet, "~ C(ARM) + site(x)") == ["ARM"]
     with pytest.raises(DataError, match="'lost'"):
         sheet.values("dose", "--formula")
     with pytest.raises(DataError, match="Spell them alike"):
         sheet.values("site", "--formula")
 
 
-def test_standard_input_and_the_size_limit(monkeypatch):
+def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SINGLE.encode())))
     assert read_sheet("-").numbers(None, "--y") == LEVELS
-    sys.stdin.seek(0)
-    monkeypatch.setattr(readers, "LARGEST_FILE", 10)
+
+
+@pytest.mark.parametrize("content", [CLEAN, SAME["xlsx"]], ids=["text", "xlsx"])
+@pytest.mark.parametrize("limit", ["LARGEST_FILE", "MOST_CELLS"])
+def test_the_size_limits(read, monkeypatch, content, limit):
+    monkeypatch.setattr(readers, limit, 8)
     with pytest.raises(DataError, match="too large"):
-        read_sheet("-")
+        read(content)

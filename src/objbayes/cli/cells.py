@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 _GAPS = "\u00a0\u202f\u2009'\u2019"  # between thousands; a plain space may be between two numbers
-_SIGNS = str.maketrans(dict.fromkeys("\u2212\u2013", "-"))
+_MINUS = str.maketrans(dict.fromkeys("\u2212\u2013", "-"))
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_GAPS}][0-9]{{3}})+)(?:[{mark}][0-9]*)?"
@@ -13,15 +14,14 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
-_PLAIN = {
+_TO_PYTHON = {
     mark: str.maketrans({mark: ".", **dict.fromkeys(group + _GAPS)}) for mark, group in (".,", ",.")
 }
-# What people put in a column of numbers in place of one.
-_STAND_IN = re.compile(
-    r"[-.?]*|n\.?/?[ad]\.?|nan|null|none|missing|[+-]?inf(inity)?|[<>≤≥~]=? ?[-+.,\d]+"
-    r"|#[a-z/0]+[!?]|#n/a|##+",
-    re.I,
-)
+MISSING = re.compile(r"[-.?]*|n\.?/?a\.?|#n/a|nan|null|none|missing", re.IGNORECASE)
+INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+LIMIT = re.compile(r"([<>]=?|[≤≥]) *(.+)")
+_OTHER_STAND_IN = re.compile(r"n\.?/?d\.?|#[a-z/0]+[!?]|##+", re.IGNORECASE)  # or Excel's errors
+AMOUNT = re.compile(r"(^|[\s($€£~])[-+.]?\d")  # a number among words or units
 
 
 def tidy(cell: str) -> str:
@@ -33,7 +33,7 @@ def tidy(cell: str) -> str:
         unicodedata.normalize("NFKC", c) if unicodedata.east_asian_width(c) == "F" else c
         for c in cell
     )
-    return signed if is_number(signed := plain.translate(_SIGNS)) else plain
+    return signed if is_number(signed := plain.translate(_MINUS)) else plain
 
 
 def is_number(cell: str) -> bool:
@@ -43,27 +43,26 @@ def is_number(cell: str) -> bool:
 
 def is_observation(cell: str) -> bool:
     """Say whether a cell is a number, or stands in for one as "n/a" and "<0.5" do."""
-    return bool(cell) and (is_number(cell) or bool(_STAND_IN.fullmatch(cell)))
+    if limit := LIMIT.fullmatch(cell):
+        return is_number(limit[2])
+    stand_ins = (pattern.fullmatch(cell) for pattern in (MISSING, INFINITE, _OTHER_STAND_IN))
+    return bool(cell) and (is_number(cell) or any(stand_ins))
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """Return the decimal marks that the cells prove. "1.234" proves none, and "1.23" the point."""
-    proved = set()
-    for cell in cells:
-        if "." in cell or "," in cell:
-            possible = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
-            if len(possible) == 1:
-                proved.add(possible[0])
-    return proved
+def proved_mark(cell: str) -> str | None:
+    """Return the decimal mark that a cell proves. "1.234" proves none, and "1.23" the point."""
+    possible = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+    return possible[0] if len(possible) == 1 else None
 
 
-def first_doubtful(cells: Sequence[str], marks: str) -> int | None:
-    """Return the position of the first number that holds one of `marks`."""
-    holds = (any(mark in cell for mark in marks) and is_number(cell) for cell in cells)
-    return next((i for i, yes in enumerate(holds) if yes), None)
+def to_number(cell: str, mark: str) -> float | None:
+    """Read a cell whose decimal mark is `mark`; None if it is no such number."""
+    return float(cell.translate(_TO_PYTHON[mark])) if _NUMBER[mark].fullmatch(cell) else None
 
 
-def with_points(cells: Iterable[str], mark: str) -> list[str]:
-    """Rewrite the numbers whose decimal mark is `mark` as Python reads them."""
-    number, plain = _NUMBER[mark].fullmatch, _PLAIN[mark]
-    return [cell.translate(plain) if number(cell) else cell for cell in cells]
+def plain_numbers(column: Sequence[str], mark: str) -> list[float] | None:
+    """Read a whole column at once; None unless every cell is a number with no other mark."""
+    if re.fullmatch(rf"[-+0-9eE{mark}]*", "".join(column)):
+        with suppress(ValueError):
+            return [float(cell.replace(",", ".")) for cell in column]
+    return None

@@ -1,229 +1,218 @@
-"""Turns the cells of a file into named columns of observations."""
+"""A file's named columns, read as numbers or as labels when they are asked for."""
+
+from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
-from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import click
 
 from objbayes import datasets
-from objbayes.cli import cells
-from objbayes.cli.readers import Grid, heads, read_grid
+from objbayes.cli import cells, layout
+from objbayes.cli.readers import SAMPLED, Grid, read_grid
 from objbayes.errors import DataError, unknown_name
 
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|overall|pooled):?", re.IGNORECASE)
-_EITHER = "does not show whether that mark starts decimals or separates thousands"
-_AMOUNT = re.compile(r"(^|[\s($€£])[-+.]?\d")
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_MOST_LISTED = 20
 
 
 def _key(name: str) -> str:
     """Reduce a name to what its spellings share: "Sea Level" and "sea_level" are one name."""
-    return re.sub(r"[\s_.-]+", "", name.casefold())
+    return re.sub(r"[\s_.-]+", "", name.casefold().removeprefix("# "))
+
+
+def _listed(items: Iterable[object]) -> str:
+    texts = list(map(str, items))
+    more = len(texts) - _MOST_LISTED
+    return ", ".join(texts[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Columns of cells as text, with decimal points in numbers, and each row's line number.
+    """Columns of cells as text, and each row's line number.
 
-    `doubts` says why a column cannot be used. It is refused only if it is asked for.
+    `mark` is the decimal mark that the file as a whole suggests, if any. The names in `repeated`
+    belong to several columns. A column is checked only when it is asked for.
     """
 
     source: str
     columns: dict[str, list[str]]
     lines: list[int]
-    doubts: dict[str, str] = field(default_factory=dict)
+    mark: str | None = "."
+    repeated: frozenset[str] = frozenset()
 
     def matches(self, name: str) -> list[str]:
         """List the columns that `name` can mean, ignoring letter case and spaces if it must."""
-        return (
-            [name] if name in self.columns else [c for c in self.columns if _key(c) == _key(name)]
-        )
+        if name in self.columns:
+            return [name]
+        return [column for column in self.columns if _key(column) == _key(name)]
 
     def find(self, name: str | None, option: str) -> str:
         """Return the column that `name` means, or the only column of numbers if it is None."""
         if name is None:
-            found = [c for c in self.columns if any(map(cells.is_number, self.columns[c]))]
+            found = [c for c, column in self.columns.items() if _has_numbers(column)]
         elif not (found := self.matches(name)):
-            raise DataError(f"{self.source}: {unknown_name('column', name, self.columns)}")
+            unnamed = " The first row holds data, not names." * ("column1" in self.columns)
+            raise DataError(f"{self.source}: {unknown_name('column', name, self.columns)}{unnamed}")
         if len(found := found or list(self.columns)) > 1:
-            listed = ", ".join(found[:20]) + (", ..." if len(found) > 20 else "")
-            hint = (
-                " If these are one column with decimal commas, put its name on a line above them."
-                if found == ["column1", "column2"]
-                else ""
+            hint = " If these are one column with decimal commas, put its name on a line above."
+            raise DataError(
+                f"{self.source} has the columns {_listed(found)}. Pick with {option}."
+                + hint * (found == ["column1", "column2"])
             )
-            raise DataError(f"{self.source} has the columns {listed}. Pick with {option}.{hint}")
-        if found[0] in self.doubts:
-            raise DataError(self.doubts[found[0]])
+        if found[0] in self.repeated:
+            raise DataError(f"{self.source} has two columns called {found[0]!r}. Rename one.")
         return found[0]
 
     def numbers(self, name: str | None, option: str, empty: float | None = None) -> list[float]:
-        """Return a column as numbers, refusing a cell that is not a finite one.
+        """Return a column as numbers, refusing a cell that is not one. Yes and true are 1.
 
-        With `empty`, an empty cell has that value and infinite values pass. Yes and true are 1.
+        With `empty`, an empty cell has that value and infinite values pass.
         """
-        column, values = self.find(name, option), []
-        for line, cell in zip(self.lines, self.columns[column], strict=True):
-            if cells.is_number(cell):
-                values.append(float(cell))
-            elif cell.lower() in _TRUTH:
-                values.append(_TRUTH[cell.lower()])
-            elif empty is not None and re.fullmatch(r"([+-]?inf(inity)?)?", cell.lower()):
-                values.append(float(cell or empty))
-            else:
-                problem = f"holds {cell!r:.60}, which is not a number" if cell else "is empty"
-                raise DataError(
-                    f"Column {column!r} on line {line} of {self.source} {problem}. Correct the "
-                    "cell, or remove the row."
-                )
+        name = self.find(name, option)
+        column, mark = self.columns[name], self._decimal_mark(name)
+        values = cells.plain_numbers(column, mark) or [
+            self._number(name, row, mark, empty) for row in range(len(column))
+        ]
+        if (row := layout.total_row(values)) is not None:
+            raise self._refusal(
+                name,
+                row,
+                "the sum of the rows above. Remove it, or move it up if it is an observation",
+            )
         return values
+
+    def observations(self, name: str | None, option: str) -> list[float] | list[float | str]:
+        """Return a column of `numbers` in which limits such as <0.5 stay text."""
+        name = self.find(name, option)
+        column = self.columns[name]
+        if not re.search("[<>≤≥]", "".join(column)):
+            return self.numbers(name, option)
+        limits = [cells.LIMIT.fullmatch(cell) for cell in column]
+        bare = [limit[2] if limit else cell for limit, cell in zip(limits, column, strict=True)]
+        values = replace(self, columns={name: bare}).numbers(name, option)
+        return [f"{limit[1]}{x!r}" if limit else x for limit, x in zip(limits, values, strict=True)]
 
     def labels(self, name: str | None, option: str) -> list[str]:
         """Return a column as names of groups, refusing an empty cell and a name spelt two ways."""
-        column = self.find(name, option)
-        first: dict[str, str] = {}
-        for line, cell in zip(self.lines, self.columns[column], strict=True):
-            where = f"Column {column!r} on line {line} of {self.source}"
+        name = self.find(name, option)
+        column, first = self.columns[name], dict[str, str]()
+        for cell in dict.fromkeys(column):
             if not cell:
-                raise DataError(f"{where} is empty. Fill in the cell, or remove the row.")
+                raise self._refusal(name, column.index(cell), "Fill it in, or remove the row")
             if (other := first.setdefault(cell.casefold().rstrip("."), cell)) != cell:
-                raise DataError(
-                    f"{where} holds {cell!r}, and an earlier line {other!r}. Spell them alike, or "
-                    "give different groups names that differ more."
-                )
-        return self.columns[column]
+                remedy = "Spell them alike, or give different groups names that differ more"
+                cause = f"and an earlier line {other!r}. {remedy}"
+                raise self._refusal(name, column.index(cell), cause)
+        return column
 
     def values(self, name: str, option: str) -> list[float] | list[str]:
         """Return a covariate: numbers if at least half of its cells are, and otherwise labels."""
         column = self.columns[self.find(name, option)]
-        numeric = 2 * sum(map(cells.is_observation, column)) >= sum(map(bool, column))
-        if not numeric and all(map(_AMOUNT.search, column)):
+        sample = _sample(column)
+        numeric = 2 * sum(map(cells.is_observation, sample)) >= len(sample)
+        if not numeric and all(map(cells.AMOUNT.search, sample)):
             numeric = len(set(column)) > max(len(column) / 2, 2)  # amounts, written with units
         return self.numbers(name, option) if numeric else self.labels(name, option)
 
-    def mentioned(self, formula: str, option: str) -> dict[str, list[float] | list[str]]:
-        """Return the `values` of each column that a formula names, as the formula spells it."""
-        words = re.findall(r"`([^`]+)`|([^\W\d][\w.]*)(?![\w.]*\s*\()", formula)
-        names = dict.fromkeys(quoted or bare for quoted, bare in words)
-        return {name: self.values(name, option) for name in names if self.matches(name)}
+    def without_missing(self, names: Iterable[str]) -> Sheet:
+        """Leave out the rows that lack a cell in any of the columns `names`, and say which."""
+        used = [self.columns[column] for name in names for column in self.matches(name)]
+        kept = [not any(row) for row in zip(*map(_missing, used), strict=True)]
+        if all(kept):
+            return self
+        if not any(kept):
+            raise DataError(f"Every row of {self.source} has a missing cell. Fill some in.")
+        gone = _listed(line for line, keep in zip(self.lines, kept, strict=True) if not keep)
+        click.echo(f"Left out of {self.source} for missing cells: line {gone}.", err=True)
+        columns = {name: list(compress(column, kept)) for name, column in self.columns.items()}
+        return replace(self, columns=columns, lines=list(compress(self.lines, kept)))
+
+    def _decimal_mark(self, name: str) -> str:
+        """Return a column's decimal mark. Only its own cells can show that one marks thousands."""
+        column = self.columns[name]
+        present = {mark for mark in ".," if mark in "".join(column)}
+        if present <= {self.mark}:
+            return self.mark or "."
+        if proved := next(filter(None, map(cells.proved_mark, column)), None):
+            return proved
+        for row, cell in enumerate(column):
+            if (present - {self.mark}) & set(cell) and cells.is_number(cell):
+                raise self._refusal(
+                    name,
+                    row,
+                    "and the column does not show whether that mark starts decimals or separates "
+                    "thousands. Use no thousands separator, or save the file as xlsx",
+                )
+        return self.mark or "."
+
+    def _number(self, name: str, row: int, mark: str, empty: float | None) -> float:
+        cell = self.columns[name][row]
+        if (value := cells.to_number(cell, mark)) is not None:
+            return value
+        if cell.lower() in _TRUTH:
+            return _TRUTH[cell.lower()]
+        if empty is not None and (not cell or cells.INFINITE.fullmatch(cell)):
+            return float(cell or empty)
+        if cells.is_number(cell):
+            cause = "and the column mixes decimal points and decimal commas. Use one of them"
+        else:
+            cause = "which is not a number. " * bool(cell) + "Correct the cell, or remove the row"
+        raise self._refusal(name, row, cause)
+
+    def _refusal(self, name: str, row: int, reason: str) -> DataError:
+        cell = self.columns[name][row]
+        state = f"holds {cell!r:.60}," if cell else "is empty."
+        return DataError(
+            f"Column {name!r} on line {self.lines[row]} of {self.source} {state} {reason}."
+        )
+
+
+def _sample(column: list[str]) -> list[str]:
+    """Return cells that are not empty, evenly spaced down the column."""
+    filled = list(filter(None, column))
+    return filled[:: len(filled) // SAMPLED + 1]
+
+
+def _has_numbers(column: list[str]) -> bool:
+    return any(cells.is_number(cell.lstrip("<>≤≥= ")) for cell in _sample(column))
+
+
+def _missing(column: list[str]) -> list[bool]:
+    """Say which cells are missing. Among labels, "none" is one of them, as in a trial's arms."""
+    blanks = set(filter(cells.MISSING.fullmatch, set(column)))
+    if not _has_numbers(column):
+        blanks = {cell for cell in blanks if cell.lower() != "none"}
+    return [cell in blanks for cell in column]
 
 
 def read_sheet(source: str) -> Sheet:
     """Read CSV, TSV or xlsx from a path, from "-" (standard input), or from "example:NAME"."""
     if source.startswith("example:"):
-        names, *rows = csv.reader(datasets.text(source.removeprefix("example:")).splitlines())
-        columns = {name: [row[i] for row in rows] for i, name in enumerate(names)}
-        return Sheet(source, columns, list(range(2, len(rows) + 2)))
-    grid = read_grid(source)
-    header, body = _split(grid)
-    _check_rows(grid.source, header, body)
-    start = max((line for line in grid.rows if line not in body), default=min(body))
-    sheet = _sheet(grid, header, body)
-    if len(sheet.columns) == 1 and (gaps := set(range(start, max(body))) - grid.rows.keys()):
-        # With one column, a blank row cannot be told from a missing value.
-        click.echo(f"Blank lines of {grid.source} are left out, from line {min(gaps)}.", err=True)
-    return sheet
-
-
-def _split(grid: Grid) -> tuple[list[str], dict[int, list[str]]]:
-    """Return the column names, if there are any, and the rows of data. Titles are left out."""
-    source, rows = grid.source, grid.rows
-    if not rows:
-        raise DataError(f"{source} is empty. Give at least one observation.")
-    width = Counter(map(len, reversed(rows.values()))).most_common(1)[0][0]
-    numeric = [r for r in rows.values() if len(r) == width and any(map(cells.is_number, r))]
-    if not numeric:  # a table of labels alone
-        top = [next(iter(rows))]
+        text = datasets.text(source.removeprefix("example:"))
+        grid = Grid(source, dict(enumerate(csv.reader(text.splitlines()), 1)))
     else:
-        body = numeric[len(numeric) // 2 :][:20]
-        top = _top(rows, body)
-    if not top:
-        _check_years(source, rows)
-        return [], rows
-    # The names are on the lowest of the fullest rows. Above are titles, and below are units.
-    names = max(top, key=lambda line: (min(_filled(rows[line]), width), line))
-    while (
-        names - 1 in top
-        and _filled(rows[names - 1]) == _filled(rows[names])
-        and (_units(rows[names]) or all(_AMOUNT.search(cell) for cell in rows[names] if cell))
-    ):
-        names -= 1
-    left_out = [line for line in top if line < names or (line > names and _units(rows[line]))]
-    for line in left_out:
-        text = " ".join(filter(None, rows[line]))
-        click.echo(f"Line {line} of {source} is left out as a heading: {text!r:.60}", err=True)
-    data = {line: row for line, row in rows.items() if line > names and line not in left_out}
-    if not data:
-        raise DataError(f"{source} has column names but no data. Give at least one observation.")
-    return rows[names], data
-
-
-def _top(rows: dict[int, list[str]], body: list[list[str]]) -> list[int]:
-    """List the lines above the data, given some rows from its `body`."""
-    top = list(takewhile(lambda line: _above_data(rows[line], body), rows))
-    full = min(map(_filled, body))
-    if not any(full <= _filled(rows[line]) <= len(body[0]) for line in top):
-        # Details such as "Year, 2024" may come first, if they do not look like rows of data.
-        shape = [cells.is_observation(cell) for cell in body[0]]
-        unlike = takewhile(
-            lambda line: list(map(cells.is_observation, rows[line])) != shape, islice(rows, 30)
-        )
-        details = list(unlike)
-        if details and _filled(last := rows[details[-1]]) >= full and _above_data(last, body):
-            return max(details, top, key=len)
-    return top
-
-
-def _above_data(row: list[str], body: list[list[str]]) -> bool:
-    """Say whether a leading row is a heading. One with a number is, only if it is outvoted."""
-    if not any(map(cells.is_observation, row)):
-        return True
-    return len(row) > 1 and heads(row, body)
-
-
-def _check_years(source: str, rows: dict[int, list[str]]) -> None:
-    """Refuse a first row of years above other numbers: it may be a header."""
-    (line, first), *rest = rows.items()
-    numeric = [i for i, cell in enumerate(first) if cells.is_number(cell)]
-    below = (cell for _, row in rest for i, cell in enumerate(row) if i in numeric)
-    years = numeric and all(re.fullmatch(r"(19|20)\d\d", first[i]) for i in numeric)
-    if years and len(rest) > 1 and not any(re.match(r"\d{3}", cell) for cell in below):
-        raise DataError(
-            f"Line {line} of {source} holds {first[numeric[0]]}, which may be a column's name or "
-            f"an observation. Write it as y{first[numeric[0]]}, or put names on a line above."
-        )
-
-
-def _filled(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _units(row: list[str]) -> bool:
-    """Say whether a row holds nothing but units in brackets."""
-    return all(re.fullmatch(r"([(\[](?![-.,\d]+.$).*[)\]])?", cell) for cell in row)
-
-
-def _check_rows(source: str, header: list[str], body: dict[int, list[str]]) -> None:
-    """Refuse rows of another length than the first, and totals beneath the data."""
-    first = header or next(iter(body.values()))
-    width, used = len(first), max(i + 1 for i, cell in enumerate(first) if cell)
-    for line, row in body.items():
-        if len(row) < (used if header else width) or any(row[width:]):
-            raise DataError(
-                f"Line {line} of {source} has {len(row)} cells, but the "
-                f"{'header' if header else 'first row'} has {width}. Remove notes from the table, "
-                "and quote any cell that holds the separator."
-            )
-    for line in list(body)[-3:]:
-        for i, cell in enumerate(body[line]):
-            if _TOTAL.fullmatch(cell) and sum(r[i : i + 1] == [cell] for r in body.values()) == 1:
-                raise DataError(
-                    f"Line {line} of {source} is labelled {cell!r}, so it looks like a summary of "
-                    "the other rows. Remove it, or rename it if it is an observation."
-                )
+        grid = read_grid(source)
+    header, rows = layout.split(grid)
+    lines, columns, repeated = list(rows), dict[str, list[str]](), set[str]()
+    for i in range(len(rows[lines[0]])):
+        column = [cells.tidy(row[i]) for row in rows.values()]
+        name = " ".join(header[i].split()) if header else ""
+        if name in columns:
+            repeated.add(name)
+        elif name or (any(column) and not (header and i == 0 and _is_index(column))):
+            columns[name or f"column{len(columns) + 1}"] = column
+    if not header and len(lines) == 1 and len(columns) > 2:  # a sample typed along one line
+        columns, lines = {"column1": [cell for (cell,) in columns.values()]}, lines * len(columns)
+    elif len(columns) == 1:  # then a blank row cannot be told from a missing value
+        start = max(grid.rows.keys() & range(lines[0]), default=lines[0])
+        if blank := [line for line in range(start, lines[-1]) if line not in grid.rows]:
+            note = f"Blank lines of {grid.source} are left out, from line {blank[0]}."
+            click.echo(note, err=True)
+    return Sheet(grid.source, columns, lines, _usual_mark(grid, columns), frozenset(repeated))
 
 
 def _is_index(column: list[str]) -> bool:
@@ -231,30 +220,10 @@ def _is_index(column: list[str]) -> bool:
     return any(all(x == str(i) for i, x in enumerate(column, start)) for start in (0, 1))
 
 
-def _sheet(grid: Grid, header: list[str], body: dict[int, list[str]]) -> Sheet:
-    lines, texts, doubts = list(body), dict[str, list[str]](), dict[str, str]()
-    for i in range(len(header or body[lines[0]])):
-        column = [row[i] if i < len(row) else "" for row in body.values()]
-        name = " ".join(header[i].split()) if header else ""
-        if name in texts:
-            doubts[name] = f"{grid.source} has two columns called {name!r}. Rename one of them."
-        elif name or (any(column) and not (header and i == 0 and _is_index(column))):
-            texts[name or f"column{len(texts) + 1}"] = column
-    proved = {name: cells.decimal_marks(column) for name, column in texts.items()}
-    in_file = set[str]().union(*proved.values())
-    for name, column in texts.items():
-        # Only a column's own cells can show that a mark separates thousands. Other columns can
-        # confirm it as the decimal mark, and a point is one unless something suggests a comma.
-        marks = proved[name] or in_file or ({"."} if grid.delimiter != ";" else set())
-        mark = next(iter(marks)) if len(marks) == 1 else ""
-        suspect = "" if mark and proved[name] else "," if proved[name] else ",.".replace(mark, "")
-        if suspect and (row := cells.first_doubtful(column, suspect)) is not None:
-            cause = "mixes decimal points and decimal commas" if proved[name] else _EITHER
-            doubts[name] = (
-                f"Column {name!r} on line {lines[row]} of {grid.source} holds {column[row]!r}, and "
-                f"the column {cause}. Use one decimal mark and no thousands separator, or save the "
-                "file as xlsx."
-            )
-        else:
-            texts[name] = cells.with_points(column, mark or ".")
-    return Sheet(grid.source, texts, lines, doubts)
+def _usual_mark(grid: Grid, columns: dict[str, list[str]]) -> str | None:
+    """Return the one decimal mark that cells prove; failing any, a point except with semicolons."""
+    sample = (cell for column in columns.values() for cell in column[:SAMPLED])
+    marks = set(filter(None, map(cells.proved_mark, sample)))
+    if not marks:
+        return None if grid.separator == ";" else "."
+    return marks.pop() if len(marks) == 1 else None

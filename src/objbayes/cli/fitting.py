@@ -12,14 +12,16 @@ import click
 
 from objbayes.cli import cells
 from objbayes.cli.files import Sheet
-from objbayes.errors import DataError, ModelError
+from objbayes.cli.options import pairs
+from objbayes.errors import DataError, ModelError, unknown_name
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
 
-_SIGN = re.compile(r"(<=|>=|[<>≤≥])?\s*(.*)", re.DOTALL)
-_MISSING = re.compile(r"|[-.?]|n/?a|#n/a|nan|null|none|missing", re.IGNORECASE)
 _VALUE = "COLUMN|NUMBER"
+_AMOUNTS = ("weights", "exposure", "offset", "censor_at", "truncate_below", "truncate_above")
+# A name in backticks, or a bare one that is not a function, a keyword argument or quoted text.
+_FORMULA_NAME = re.compile(r"""`([^`]+)`|"[^"]*"|'[^']*'|([^\W\d][\w.]*)(?![\w.]*\s*[(=](?!=))""")
 
 
 def _option(name: str, metavar: str, text: str, **more: Any) -> Any:
@@ -35,7 +37,12 @@ _OPTIONS = [
     ),
     _option("formula", "TEXT", "A regression, such as 'time ~ temp'."),
     _option("link", "[PARAMETER:]LINK", "identity, log, logit, probit or cloglog."),
-    _option("event", "COLUMN", "1 where a value is observed, 0 where it is right-censored."),
+    _option(
+        "event",
+        "COLUMN[=VALUE]",
+        "1, yes or failed where a value is observed, and 0, no or censored where it is "
+        "right-censored. With =VALUE, every other value is censored.",
+    ),
     _option("low", "COLUMN", "With --high, the ends of ranges. An empty cell is an open end."),
     _option("high", "COLUMN", "See --low."),
     _option("censoring", "I|II", "Derive the prior from this type of censoring."),
@@ -59,17 +66,6 @@ def data_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
-
-
-def pairs(texts: Sequence[str]) -> dict[str, str]:
-    """Read NAME=TEXT pairs, given separately or joined by commas."""
-    found = {}
-    for pair in (pair for text in texts for pair in re.split(r",(?=[^,=]*=)", text)):
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise ModelError(f"{pair!r} cannot be read. Write NAME=VALUE, as in temp=130.")
-        found[name.strip()] = value.strip()
-    return found
 
 
 @dataclass(frozen=True)
@@ -98,104 +94,110 @@ class Description:
 
     def arguments(self, sheet: Sheet, model: Model) -> dict[str, Any]:
         """Return the data and options of `ob.fit`."""
-        from objbayes.models.censoring import Censored, TypeI
+        covariates = self._covariates(sheet, model)
+        amounts = {key: text for key in _AMOUNTS if (text := getattr(self, key)) is not None}
+        labels = {key: text for key in ("groups", "by") if (text := getattr(self, key))}
+        event = [_event_column(sheet, self.event)] if self.event else []
+        roles = [*amounts.values(), *covariates.values(), *labels.values(), *event]
+        response = self._response(sheet, roles)
+        spoken_for = [*roles, *self.y, *filter(None, (self.low, self.high))]
+        terms = formula_columns(sheet, self.formula or "", spoken_for)
+        if self.drop_missing:
+            sheet = sheet.without_missing([*roles, *response, *terms])
+        found: dict[str, Any] = {
+            key: _numbers(sheet, text, f"--{key.replace('_', '-')}")
+            for key, text in amounts.items()
+        }
+        window = found.pop("truncate_below", None), found.pop("truncate_above", None)
+        found["censoring"] = self._censoring(found.pop("censor_at", None))
+        own = {name: _numbers(sheet, text, "--covariate") for name, text in covariates.items()}
+        return {
+            **found,
+            **{key: sheet.labels(text, f"--{key}") for key, text in labels.items()},
+            **self._data(sheet, response, terms),
+            "event": _events(sheet, self.event) if self.event else None,
+            "covariates": own or None,
+            "truncation": None if window == (None, None) else window,
+            "link": link_of(self.link),
+            "shared": self.shared or None,
+            "formula": self.formula,
+        }
 
-        sources = {name: name for name in model.covariates} | pairs(self.covariate)
-        sources |= {} if self.trials is None else {"trials": self.trials}
-        for name in sources.keys() & sources.values():
-            if not sheet.matches(name) and sources[name] == name:
+    @property
+    def _left_side(self) -> str:
+        return (self.formula or "").rpartition("~")[0].strip().strip("`")
+
+    def _covariates(self, sheet: Sheet, model: Model) -> dict[str, str]:
+        """Return the column or number of each of the model's own covariates."""
+        given = pairs(self.covariate) | ({} if self.trials is None else {"trials": self.trials})
+        for name in given.keys() - set(model.covariates):
+            raise ModelError(f"{model!r} has no covariate {name!r}. Leave that option out.")
+        for name in model.covariates:
+            if name not in given and not sheet.matches(name):
                 option = "--trials " if name == "trials" else f"--covariate {name}="
                 raise DataError(f"{model!r} needs its {name}. Give {option}COLUMN, or a number.")
-        columns = {
-            "event": self.event,
-            "weights": self.weights,
-            "exposure": self.exposure,
-            "offset": self.offset,
-            "censor_at": self.censor_at,
-            "truncate_below": self.truncate_below,
-            "truncate_above": self.truncate_above,
-        }
-        given = {key: value for key, value in columns.items() if value is not None}
-        labels = {key: value for key in ("groups", "by") if (value := getattr(self, key))}
-        roles = [*given.values(), *sources.values(), *labels.values()]
-        response, terms = self._response(sheet, roles), self._terms(sheet, roles)
-        if self.drop_missing:
-            sheet = _complete_rows(sheet, [*roles, *response, *terms])
-        found: dict[str, Any] = {
-            key: _numbers(sheet, value, f"--{key.replace('_', '-')}")
-            for key, value in given.items()
-        }
-        found |= {key: sheet.labels(value, f"--{key}") for key, value in labels.items()}
-        own = {name: _numbers(sheet, source, "--covariate") for name, source in sources.items()}
-        found["covariates"] = {
-            name: x for name, x in own.items() if name in model.covariates
-        } or None
-        for name in own.keys() - set(model.covariates):
-            raise ModelError(f"{model!r} has no covariate {name!r}. Leave that option out.")
-        window = found.pop("truncate_below", None), found.pop("truncate_above", None)
-        found["truncation"] = None if window == (None, None) else window
-        found["censoring"] = self.censoring
-        if "censor_at" in found:
-            if self.censoring not in (None, "I", "1"):
-                raise ModelError("--censor-at is type I censoring. Leave out --censoring.")
-            found["censoring"] = TypeI(found.pop("censor_at"))
-        found["link"] = tuple(self.link.split(":", 1)) if ":" in (self.link or "") else self.link  # type: ignore[union-attr]
-        found |= {"shared": self.shared or None, "formula": self.formula}
-        values: Any = [_observations(sheet, name) for name in response]
+        return {name: given.get(name, name) for name in model.covariates}
+
+    def _censoring(self, limits: float | list[float] | None) -> Any:
+        from objbayes.models.censoring import TypeI
+
+        if limits is None:
+            return self.censoring
+        if self.censoring not in (None, "I", "1"):
+            raise ModelError("--censor-at is type I censoring. Leave out --censoring.")
+        return TypeI(limits)
+
+    def _data(self, sheet: Sheet, response: list[str], terms: list[str]) -> dict[str, Any]:
+        """Return the arguments `data` and, where the formula does not name it, `y`."""
+        from objbayes.models.censoring import Censored
+
+        values: Any = [sheet.observations(name, "--y") for name in response]
         values = values[0] if len(values) == 1 else list(zip(*values, strict=True))
         if self.low or self.high:
-            ends = zip(
-                (self.low, self.high), ("--low", "--high"), (-math.inf, math.inf), strict=True
+            values = Censored(
+                sheet.numbers(self.low, "--low", -math.inf) if self.low else -math.inf,
+                sheet.numbers(self.high, "--high", math.inf) if self.high else math.inf,
             )
-            values = Censored(*(sheet.numbers(c, o, far) if c else far for c, o, far in ends))
         if self.formula is None:
-            return {"data": values, **found}
-        table: dict[str, Any] = {
-            name: sheet.values(name, "--formula") for name in terms if name not in response
-        }
-        if self.formula.rpartition("~")[0].strip():
-            table |= dict.fromkeys(response, values)
-        elif response or self.low or self.high:
-            found["y"] = values
-        return {"data": table, **found}
+            return {"data": values}
+        table = {name: sheet.values(name, "--formula") for name in terms if name not in response}
+        if self._left_side:
+            return {"data": table | dict.fromkeys(response, values)}
+        return {"data": table, "y": values}
 
     def _response(self, sheet: Sheet, roles: list[str]) -> list[str]:
         """Return the columns that are the observations as they stand."""
-        left = (self.formula or "").rpartition("~")[0].strip()
+        left = self._left_side
         if sum(map(bool, (left, self.y, self.low or self.high))) > 1:
             raise ModelError(
                 "The observations are named twice. Use one of --y, --low with --high, or the left "
                 "side of --formula."
             )
         if left:
-            return [left.strip("`")] if sheet.matches(left.strip("`")) else []
+            return [left] if sheet.matches(left) else []
         if self.y or self.low or self.high:
             return list(self.y)
         taken = {column for role in roles for column in sheet.matches(role)}
         spare = {name: column for name, column in sheet.columns.items() if name not in taken}
         return [replace(sheet, columns=spare or sheet.columns).find(None, "--y")]
 
-    def _terms(self, sheet: Sheet, roles: list[str]) -> list[str]:
-        """Return the columns that the formula names, as it spells them."""
-        words = re.findall(
-            r"`([^`]+)`|\"[^\"]*\"|'[^']*'|([^\W\d][\w.]*)(?![\w.]*\s*[(=](?!=))",
-            self.formula or "",
-        )
-        names = [name for name in dict.fromkeys(a or b for a, b in words) if name]
-        unknown = (
-            n
-            for n in names
-            if not sheet.matches(n)
-            and re.search(rf"(^|[~+*:])\s*`?{re.escape(n)}`?\s*($|[~+*:])", self.formula or "")
-        )
-        for name in unknown:
-            sheet.find(name, "--formula")
-        names = [name for name in names if sheet.matches(name)]
-        if re.search(r"[~+]\s*\.\s*($|[-+])", self.formula or ""):
-            spoken = [*names, *roles, *self.y, self.low or "", self.high or ""]
-            taken = {column for name in spoken for column in sheet.matches(name)}
-            names += [name for name in sheet.columns if name not in taken]
-        return names
+
+def formula_columns(sheet: Sheet, formula: str, spoken_for: Sequence[str] = ()) -> list[str]:
+    """Return the columns that a formula names, as it spells them. A dot means all the others."""
+    names = [name for name in dict.fromkeys(map("".join, _FORMULA_NAME.findall(formula))) if name]
+    for name in names:
+        if re.search(rf"(^|[~+*:])\s*`?{re.escape(name)}`?\s*($|[~+*:])", formula):
+            sheet.find(name, "--formula")  # a term by itself must be a column
+    names = [name for name in names if sheet.matches(name)]
+    if re.search(r"[~+]\s*\.\s*($|[-+])", formula):
+        taken = {column for name in [*names, *spoken_for] for column in sheet.matches(name)}
+        names += [name for name in sheet.columns if name not in taken]
+    return names
+
+
+def link_of(text: str | None) -> str | tuple[str, ...] | None:
+    """Read [PARAMETER:]LINK."""
+    return tuple(text.split(":", 1)) if text and ":" in text else text
 
 
 def _numbers(sheet: Sheet, text: str, option: str) -> float | list[float]:
@@ -205,33 +207,23 @@ def _numbers(sheet: Sheet, text: str, option: str) -> float | list[float]:
     return float(text)
 
 
-def _observations(sheet: Sheet, name: str) -> list[float] | list[float | str]:
-    """Return a column of numbers, keeping limits such as <0.5 as text."""
-    column = sheet.find(name, "--y")
-    if not any(cell[:1] in tuple("<>≤≥") for cell in sheet.columns[column]):
-        return sheet.numbers(name, "--y")
-    signs, bare = zip(*(_SIGN.findall(cell)[0] for cell in sheet.columns[column]), strict=True)
-    limits = [cell if sign else "" for sign, cell in zip(signs, bare, strict=True)]
-    marks = cells.decimal_marks(limits)
-    if len(marks) != 1 and (i := cells.first_doubtful(limits, ",")) is not None:
-        raise DataError(
-            f"Column {column!r} on line {sheet.lines[i]} of {sheet.source} holds "
-            f"{sheet.columns[column][i]!r}, whose comma is ambiguous. Use a decimal point."
-        )
-    limits = cells.with_points(limits, marks.pop() if len(marks) == 1 else ".")
-    plain = [limit or cell for limit, cell in zip(limits, bare, strict=True)]
-    values = replace(sheet, columns={column: plain}).numbers(column, "--y")
-    return [f"{sign}{x!r}" if sign else x for sign, x in zip(signs, values, strict=True)]
+def _event_column(sheet: Sheet, text: str) -> str:
+    return text if sheet.matches(text) else text.partition("=")[0]
 
 
-def _complete_rows(sheet: Sheet, names: list[str]) -> Sheet:
-    """Leave out the rows that lack a cell in any of the columns `names`, and say which they are."""
-    used = [sheet.columns[column] for name in names for column in sheet.matches(name)]
-    kept = [i for i in range(len(sheet.lines)) if not any(_MISSING.fullmatch(c[i]) for c in used)]
-    if not kept:
-        raise DataError(f"Every row of {sheet.source} has a missing cell. Fill some in.")
-    if gone := sorted(set(sheet.lines) - {sheet.lines[i] for i in kept}):
-        listed = ", ".join(map(str, gone[:20])) + f" and {len(gone) - 20} more" * (len(gone) > 20)
-        click.echo(f"Left out of {sheet.source} for missing cells: line {listed}.", err=True)
-    columns = {name: [column[i] for i in kept] for name, column in sheet.columns.items()}
-    return replace(sheet, columns=columns, lines=[sheet.lines[i] for i in kept])
+def _events(sheet: Sheet, text: str) -> list[float] | list[str]:
+    """Read COLUMN, which holds numbers or words that `ob.fit` knows, or COLUMN=VALUE."""
+    name = _event_column(sheet, text)
+    column = [cell.casefold() for cell in sheet.columns[sheet.find(name, "--event")]]
+    found = replace(sheet, columns={name: column}).values(name, "--event")
+    if name == text:
+        return found
+    word = text.removeprefix(f"{name}=").strip().casefold()
+    value = (
+        float(word)
+        if isinstance(found[0], float) and cells.to_number(word, ".") is not None
+        else word
+    )
+    if value not in found:
+        raise DataError(unknown_name(f"value of {name}", word, dict.fromkeys(column)))
+    return [float(x == value) for x in found]

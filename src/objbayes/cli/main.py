@@ -26,6 +26,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except ObjbayesError as error:
             raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("Out of memory. Use fewer rows or draws.") from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:  # such as a full disk behind standard output
+            raise click.ClickException(str(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import runpy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from objbayes.errors import ModelError, ObjbayesError, unknown_name
+from objbayes.output.writing import json_text
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
@@ -27,19 +29,56 @@ fix_option = click.option(
 level_option = click.option(
     "--level", type=float, default=0.95, show_default=True, help="Probability of each interval."
 )
+kind_option = click.option(
+    "--kind",
+    type=click.Choice(["equal-tailed", "hpd", "lower", "upper"]),
+    default="equal-tailed",
+    show_default=True,
+    help="The kind of interval.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
+
+
+def _spare_data_file(context: click.Context, option: click.Parameter, path: str | None) -> Any:
+    if path and Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx") and Path(path).exists():
+        raise click.BadParameter(f"{path} is a table, and would be lost. Name an .html file.")
+    return path
+
+
+report_option = click.option(
+    "--report", metavar="PATH", callback=_spare_data_file, help="Also write a report, as HTML."
+)
+
+
+def refuse_with(option: str, others: Mapping[str, object]) -> None:
+    """Refuse any of the options `others` that is given beside `option`."""
+    if clash := [name for name, given in others.items() if given]:
+        raise ModelError(f"{option} cannot be combined with {clash[0]}. Run them separately.")
+
+
+def pairs(texts: Sequence[str]) -> dict[str, str]:
+    """Read NAME=TEXT pairs, given separately or joined by commas."""
+    found = {}
+    for pair in (pair for text in texts for pair in re.split(r",(?=[^,=]*=)", text)):
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals or name in found:
+            raise ModelError(f"{pair!r} cannot be read. Write NAME=VALUE, once for each name.")
+        found[name] = value
+    return found
+
+
+def number(name: str, text: str) -> float:
+    """Read the value of NAME=VALUE."""
+    try:
+        return float(text)
+    except ValueError:
+        raise ModelError(f"{name} is {text!r}. Give a number, as in {name}=1.5.") from None
 
 
 def assignments(texts: Sequence[str]) -> dict[str, float]:
-    """Read NAME=VALUE pairs, given separately or joined by commas."""
-    values = {}
-    for pair in (pair for text in texts for pair in text.split(",")):
-        name, _, value = pair.partition("=")
-        try:
-            values[name.strip()] = float(value)
-        except ValueError:
-            raise ModelError(f"{pair!r} cannot be read. Write NAME=VALUE, as in sigma=1.") from None
-    return values
+    """Read NAME=NUMBER pairs."""
+    return {name: number(name, text) for name, text in pairs(texts).items()}
 
 
 def load_object(reference: str) -> Any:
@@ -73,6 +112,15 @@ def load_prior(reference: str) -> Any:
 
 def print_json(result: Any) -> None:
     """Print strict JSON, in which an infinite or undefined number is null."""
-    from objbayes.output.writing import json_text
-
     click.echo(json_text(result), nl=False)
+
+
+def show(result: Any, as_json: bool, as_csv: bool, **options: Any) -> None:
+    """Print a result's summary as a table, as JSON or as CSV."""
+    if as_json:
+        refuse_with("--json", {"--csv": as_csv})
+        print_json(result.to_dict(**options))
+    elif as_csv:
+        click.echo(result.to_csv(**options), nl=False)
+    else:
+        click.echo(result.summary(**options))

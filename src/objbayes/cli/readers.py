@@ -1,32 +1,35 @@
-"""Gets rows of cells from a file: CleverCSV reads delimited text, and openpyxl reads workbooks."""
+"""Gets rows of cells from a file: CleverCSV finds the separator, and openpyxl reads workbooks."""
 
 import csv
 import io
 import re
-import sys
 import warnings
-import zipfile
-from collections.abc import Sequence
-from itertools import dropwhile
-from pathlib import Path
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
-from objbayes.cli.cells import is_number, is_observation, tidy
+import click
+
+from objbayes.cli.cells import is_number
 from objbayes.errors import DataError, unknown_name
 
-LARGEST_FILE = 20_000_000  # bytes
-MOST_CELLS = 5_000_000
-_REMARK = re.compile(r'^(?:```.*|"?sep=."?|#(?: .*)?| +)$', re.MULTILINE)
-_TITLE = re.compile(r"\w+ [^,]*, \w")  # as in "Bearing lives, in hours"
-_ONE_COLUMN = re.compile(r"[^,]*|[+-]?[\d.]+,\d+(?:[eE][+-]?\d+)?\s*")
+LARGEST_FILE = 200_000_000  # bytes, and of a workbook once it is unpacked
+MOST_CELLS = 20_000_000
+SAMPLED = 200  # rows from which the form of a file is judged
+_SEPARATORS = ",;\t|"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_WRAPPING = re.compile(r'```.*|"?sep=."?')
+
+Rows = dict[int, list[str]]
 
 
 class Grid(NamedTuple):
     """The rows of a file that hold anything, by line number, and what separated their cells."""
 
     source: str
-    rows: dict[int, list[str]]
-    delimiter: str = ""
+    rows: Rows
+    separator: str = ""
 
 
 def read_grid(source: str) -> Grid:
@@ -34,123 +37,140 @@ def read_grid(source: str) -> Grid:
     book = re.fullmatch(r"(.+\.xls[xm]):(.+)", source, re.IGNORECASE)
     path, sheet = book.groups() if book else (source, None)
     try:
-        if path == "-":
-            source, content = "standard input", sys.stdin.buffer.read(LARGEST_FILE + 1)
-        else:
-            with Path(path).open("rb") as file:
-                content = file.read(LARGEST_FILE + 1)
+        with click.open_file(path, "rb") as file:
+            content = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise DataError(
             f"{source} cannot be read: {error.strerror}. Give a CSV, TSV or xlsx file."
         ) from None
-    if len(content) > LARGEST_FILE:
-        raise _too_large(source)
+    source = "standard input" if path == "-" else source
+    _check_size(source, size=len(content))
+    if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE, _OLD_EXCEL)):
+        raise DataError(f'{source} is UTF-16 text or an old .xls. Save it as "CSV UTF-8" or xlsx.')
     if sheet or content.startswith(b"PK\3\4"):
         return Grid(source, _workbook_rows(source, content, sheet))
-    return _text_grid(source, content)
-
-
-def _too_large(source: str) -> DataError:
-    return DataError(
-        f"{source} is too large: the limit is {LARGEST_FILE // 10**6} MB and {MOST_CELLS:,} cells. "
-        "Save only the columns that you need, or load it in Python and call objbayes there."
-    )
-
-
-def _text_grid(source: str, content: bytes) -> Grid:
-    import clevercsv
-
     # Numbers are the same in every 8-bit encoding, and escapes keep other labels distinct.
-    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "backslashreplace").read()
-    if text[:4096].count("\0") > len(text[:4096]) / 8 or text.startswith(r"\xd0\xcf"):
+    return _text_grid(source, content.decode("utf-8-sig", "backslashreplace"))
+
+
+def _check_size(source: str, size: int = 0, cells: int = 0) -> None:
+    if size > LARGEST_FILE or cells > MOST_CELLS:
         raise DataError(
-            f"{source} is not UTF-8 text or an xlsx workbook: it may be UTF-16, or an old .xls. "
-            'Save it as "CSV UTF-8" or xlsx.'
+            f"{source} is too large: the limit is {LARGEST_FILE // 10**6} MB and {MOST_CELLS:,} "
+            "cells. Save only the columns that you need, or load it in Python."
         )
-    text = _REMARK.sub("", text)
-    lines = [line for line in text.split("\n") if line]
-    sample = "\n".join(lines[:60])[:20_000].replace("\0", "")
-    # Where every line has a semicolon or a tab outside quotes, commas are decimals or punctuation.
-    unquoted = re.sub('"[^"]*"', "", sample).splitlines()
-    marks = ";\t" if all(";" in line or "\t" in line for line in unquoted) else ",;\t|"
-    dialect = clevercsv.Detector().detect(sample, delimiters=marks) if lines else None
-    if dialect is None and re.search(r"[,;\t|]", sample):
-        raise DataError(
-            f"What separates the cells of {source} is unclear. Use one of comma, semicolon and "
-            "tab throughout, under a row of column names."
-        )
-    delimiter = (dialect.delimiter if dialect else None) or ""
-    # A comma that some lines lack, and the others have inside one number, is a decimal comma.
-    if delimiter == ",":
-        rest = list(dropwhile(_TITLE.match, lines))
-        if any("," not in line for line in rest) and all(map(_ONE_COLUMN.fullmatch, rest)):
-            delimiter = ""
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter or "\x1f", skipinitialspace=True, strict=True
-    )
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Yield the lines, with a code fence or Excel's "sep=" line made blank."""
+    for line in io.StringIO(text, newline=None):
+        yield "\n" if _WRAPPING.match(line) else line
+
+
+def _text_grid(source: str, text: str) -> Grid:
+    filled = (line.strip(" \n\0") for line in _lines(text) if line.strip() and line[:2] != "# ")
+    separator = _separator(source, list(islice(filled, SAMPLED)))
+    delimiter = separator or "\x1f"
+    _check_size(source, cells=text.count(delimiter) + max(text.count("\n"), text.count("\r")))
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, line = {}, 1
     try:
         for row in reader:
-            if any(cells := [tidy(cell) for cell in row]):
-                rows[line] = cells
+            if "".join(row).strip():
+                rows[line] = row
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(
             f"Line {line} of {source} cannot be split into cells ({error}). Check its quotes."
         ) from None
-    return Grid(source, rows, delimiter)
+    return Grid(source, rows, separator)
 
 
-def _workbook_rows(source: str, content: bytes, sheet: str | None) -> dict[int, list[str]]:
-    import openpyxl
+def _separator(source: str, lines: list[str]) -> str:
+    """Return what separates the cells of these lines; nothing if they are one column."""
+    bare = re.sub('"[^"]*"', "q", "\n".join(lines)).split("\n")  # quoted text separates nothing
+    if _one_column(source, bare):
+        return ""
+    marks = [mark for mark in _SEPARATORS if any(mark in line for line in bare)]
+    if all(";" in line or "\t" in line for line in bare):  # commas are decimals or punctuation
+        marks = [mark for mark in marks if mark in ";\t"]
+    if not marks:
+        words = [line.split() for line in bare]
+        aligned = all(len(row) == len(words[0]) and is_number(row[0]) for row in words[1:])
+        return " " if aligned and len(words[-1]) > 1 and all(map(is_number, words[-1])) else ""
+    if len(marks) == 1:
+        return marks[0]
+    import clevercsv
 
+    dialect = clevercsv.Detector().detect("\n".join(lines)[:20_000], delimiters=marks)
+    if dialect is None:
+        raise DataError(
+            f"What separates the cells of {source} is unclear. Use one of comma, semicolon and "
+            "tab throughout, under a row of column names."
+        )
+    return dialect.delimiter or ""
+
+
+def _one_column(source: str, lines: list[str]) -> bool:
+    """Say whether lines such as "17,88" are one number each, and not two."""
+    headings = list(takewhile(lambda line: not is_number(line), lines))
+    body = lines[len(headings) :]
+    split = [line for line in body if any(mark in line for mark in _SEPARATORS)]
+    if not body or not all(map(is_number, split)) or re.search(r",\S", "\n".join(headings)):
+        return False
+    if not split:
+        return len(body) > sum(any(mark in line for mark in _SEPARATORS) for line in headings)
+    if not headings:
+        return len(split) < len(body)
+    if ", " in headings[-1] and not all(line.endswith((",0", ",1")) for line in body):
+        raise DataError(
+            f"{source} has {headings[-1]!r} above {split[0]!r}, which may be two columns or one "
+            "with decimal commas. For two, remove the space after the comma in the header. For "
+            "one, remove the comma from the header."
+        )
+    return "," not in headings[-1]
+
+
+def _workbook_rows(source: str, content: bytes, sheet: str | None) -> Rows:
     try:
-        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-        if sum(part.file_size for part in parts) > 10 * LARGEST_FILE:
-            raise _too_large(source)
         with warnings.catch_warnings(action="ignore"):  # about styles and other decoration
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            if sheet and sheet not in book.sheetnames:
-                raise DataError(unknown_name("sheet", sheet, book.sheetnames))
-            found: dict[str, dict[int, list[str]]] = {}
-            count = 0
-            for page in [book[sheet]] if sheet else book.worksheets:
-                page.reset_dimensions()  # some programs record them wrongly
-                for line, row in enumerate(page.iter_rows(values_only=True), 1):
-                    if (count := count + len(row) + 1) > MOST_CELLS:
-                        raise _too_large(source)
-                    if any(cells := ["" if x is None else tidy(str(x)) for x in row]):
-                        found.setdefault(page.title, {})[line] = cells
+            sheets = _sheets(source, content, sheet)
     except DataError:
         raise
     except Exception as error:  # a damaged workbook can fail in many ways
         raise DataError(
             f"{source} is not a readable xlsx workbook ({error}). Save it again as xlsx or CSV."
         ) from None
-    # A sheet of notes has no numbers.
-    found = {
-        name: rows
-        for name, rows in found.items()
-        if any(is_number(cell) for row in rows.values() for cell in row)
-    } or found
-    if len(found) > 1:
+    with_numbers = [
+        name for name, rows in sheets.items() if any(any(map(is_number, r)) for r in rows.values())
+    ]
+    first, *others = with_numbers or sheets or [""]
+    if others:
         raise DataError(
-            f"{source} has data on the sheets {', '.join(found)}. Pick one, as in "
-            f"'{source}:{next(iter(found))}'."
+            f"{source} has data on the sheets {', '.join([first, *others])}. Pick one, as in "
+            f"'{source}:{first}'."
         )
-    rows = next(iter(found.values()), {})
+    rows = sheets.get(first, {})
     width = max(map(len, rows.values()), default=0)
-    if width * len(rows) > MOST_CELLS:
-        raise _too_large(source)
+    _check_size(source, cells=width * len(rows))
     return {line: row + [""] * (width - len(row)) for line, row in rows.items()}
 
 
-def heads(row: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
-    """Ask CleverCSV whether `row` is a header for the columns of numbers in `body`."""
-    import clevercsv
+def _sheets(source: str, content: bytes, sheet: str | None) -> dict[str, Rows]:
+    """Return the rows of the named sheet, or of each that has any."""
+    from zipfile import ZipFile
 
-    # It knows one decimal mark and no missing values, so every observation is spelt alike for it.
-    numeric = [i for i, cells in enumerate(zip(*body, strict=False)) if any(map(is_number, cells))]
-    top = ["1" if i < len(row) and is_observation(row[i]) else "name" for i in numeric]
-    sample = "\n".join(map(",".join, [top, ["1"] * len(top), ["1"] * len(top)]))
-    return bool(top) and clevercsv.Detector().has_header(sample)
+    import openpyxl
+
+    _check_size(source, size=sum(part.file_size for part in ZipFile(io.BytesIO(content)).filelist))
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    if sheet and sheet not in book.sheetnames:
+        raise DataError(unknown_name("sheet", sheet, book.sheetnames))
+    sheets, count = dict[str, Rows](), 0
+    for page in [book[sheet]] if sheet else book.worksheets:
+        page.reset_dimensions()  # some programs record them wrongly
+        for line, row in enumerate(page.iter_rows(values_only=True), 1):
+            _check_size(source, cells=(count := count + len(row) + 1))
+            if any(cells := ["" if x is None else str(x).strip() for x in row]):
+                sheets.setdefault(page.title, {})[line] = cells
+    return sheets

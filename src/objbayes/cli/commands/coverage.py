@@ -1,5 +1,6 @@
 """`objbayes coverage`."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import click
 
 from objbayes.cli import options
+from objbayes.cli.designs import design_options, read_design
 from objbayes.errors import ModelError
 
 _CONNECT_SECONDS = 10
@@ -16,16 +18,13 @@ def _items(texts: Sequence[str]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
 
 
-def _grid(texts: Sequence[str]) -> dict[str, Any]:
-    """Read NAME=VALUE, where further values may follow after commas, and p[0]=VALUE for vectors."""
-    values: dict[str, list[float]] = {}
-    name = ""
-    for item in _items(texts):
-        ((name, value),) = options.assignments(
-            [item if "=" in item or not name else f"{name}={item}"]
-        ).items()
-        values.setdefault(name, []).append(value)
-    return values
+def _grid(texts: Sequence[str]) -> dict[str, list[float]]:
+    """Read NAME=VALUE, where further values may follow after commas."""
+    grid: dict[str, list[float]] = {}
+    for text in texts:
+        for name, values in options.pairs([text]).items():
+            grid.setdefault(name, []).extend(options.number(name, x) for x in values.split(","))
+    return grid
 
 
 def _true_values(grid: dict[str, list[float]], space: Any) -> dict[str, Any]:
@@ -60,26 +59,17 @@ def _executor(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         yield client
 
 
-def _design(
-    table: str | None, formula: str | None, limit: float | None, failures: int | None
-) -> Any:
-    from objbayes.api.plans import design
-    from objbayes.cli.files import read_sheet
-    from objbayes.models.censoring import TypeI, TypeII
-
-    if limit is not None and failures is not None:
-        raise ModelError("--censor-at and --failures are two kinds of censoring. Give one of them.")
-    censoring = (
-        TypeI(limit) if limit is not None else None if failures is None else TypeII(failures)
-    )
-    if table is None and formula is None:
-        return censoring
-    if table is None:
-        raise ModelError("--formula needs the covariates. Give their file with --design.")
-    sheet = read_sheet(table)
-    columns = sheet.mentioned(formula, "--formula") if formula else {}
-    columns = columns or {name: sheet.values(name, "--design") for name in sheet.columns}
-    return design(columns, formula=formula, censoring=censoring)
+@contextmanager
+def _orderly_interrupt() -> Iterator[None]:
+    """Let Ctrl-C unwind, so that a study stops its workers and puts away its progress bar."""
+    abrupt = signal.getsignal(signal.SIGINT) is signal.SIG_DFL
+    if abrupt:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if abrupt:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @click.command("coverage")
@@ -112,10 +102,7 @@ def _design(
     "--replicates", type=int, default=10_000, show_default=True, help="Data sets to draw."
 )
 @click.option("--seed", "--rng", "seed", type=int, help="The seed of the simulation.")
-@click.option("--design", metavar="FILE", help="A table of covariates, with a row for each unit.")
-@click.option("--formula", help="What the covariates predict, as in '~ dose'.")
-@click.option("--censor-at", type=float, metavar="LIMIT", help="Type I censoring above this value.")
-@click.option("--failures", type=int, metavar="R", help="Type II censoring, after R failures.")
+@design_options
 @click.option("--given", metavar="FILE.py:NAME", help="A statistic of the data to condition on.")
 @click.option("--bins", type=int, help="The number of ranges into which that statistic is cut.")
 @click.option("--length", type=float, help="Also report the sample size for this interval length.")
@@ -124,21 +111,22 @@ def _design(
 @click.option("--checkpoint", metavar="FILE", help="Save progress here, and resume from it.")
 @click.option("--progress/--no-progress", default=None, help="By default, shown for long runs.")
 @options.json_option
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
+@options.csv_option
 def command(**given: Any) -> None:
     """Measure how often intervals cover the true value.
 
     \b
     objbayes coverage -m weibull --at shape=2,scale=1 -n 10 --of 'quantile(0.1)' --method auto,wald
     """
+    if given["as_json"]:
+        options.refuse_with("--json", {"--csv": given["as_csv"]})
+
     from objbayes.api.coverage import coverage
     from objbayes.api.plans import as_design
 
     model = options.load_model(given["model"], given["fix"])
-    design = as_design(
-        model, _design(*(given[k] for k in ("design", "formula", "censor_at", "failures")))
-    )
-    with _executor(given["scheduler"], given["workers"]) as executor:
+    design = as_design(model, read_design(given))
+    with _executor(given["scheduler"], given["workers"]) as executor, _orderly_interrupt():
         study = coverage(
             model,
             at=_true_values(_grid(given["at"]), design.space),
@@ -170,6 +158,6 @@ def _report(study: Any, length: float | None, as_json: bool, as_csv: bool) -> No
     if as_json:
         options.print_json(study.to_dict() | ({"sample_size": sizes} if sizes else {}))
     else:
-        click.echo(study.to_csv() if as_csv else study.summary(), nl=not as_csv)
+        options.show(study, as_json, as_csv)
     for note in notes:
         click.echo(note, err=as_json or as_csv)

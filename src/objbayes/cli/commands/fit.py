@@ -1,15 +1,15 @@
 """`objbayes fit`."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import click
 
 from objbayes.cli import options
 from objbayes.cli.files import read_sheet
-from objbayes.cli.fitting import Description, data_options, pairs
-from objbayes.errors import ModelError
-from objbayes.output.tables import significant
+from objbayes.cli.fitting import Description, data_options
+from objbayes.output.tables import Table, significant
 
 
 @click.command("fit")
@@ -27,13 +27,7 @@ from objbayes.output.tables import significant
     "--prior", default="auto", show_default=True, help="A rule, or FILE.py:NAME for a log density."
 )
 @options.level_option
-@click.option(
-    "--kind",
-    type=click.Choice(["equal-tailed", "hpd", "lower", "upper"]),
-    default="equal-tailed",
-    show_default=True,
-    help="The kind of interval.",
-)
+@options.kind_option
 @click.option("--at", multiple=True, metavar="NAME=VALUE", help="Report at these covariate values.")
 @click.option("--predict", is_flag=True, help="Add an interval for a new observation.")
 @click.option(
@@ -44,10 +38,10 @@ from objbayes.output.tables import significant
 )
 @click.option("--calibrate", is_flag=True, help="Correct each interval's coverage by simulation.")
 @click.option("--compare", is_flag=True, help="Set each interval beside the frequentist ones.")
-@click.option("--value", type=float, help="With --compare, a value of the quantity to test.")
-@click.option("--report", metavar="PATH", help="Also write a report, as one HTML page.")
+@click.option("--value", type=float, help="A value of the quantity to test; implies --compare.")
+@options.report_option
 @click.option("--seed", default=0, type=click.IntRange(0), help="Seed of any simulation.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
+@options.csv_option
 @options.json_option
 def command(
     file: str,
@@ -73,71 +67,67 @@ def command(
 
     FILE is a table, - for standard input, or example:NAME for a bundled data set.
     """
+    compare = compare or value is not None
     extras = {"--tolerance": tolerance is not None, "--compare": compare, "--calibrate": calibrate}
-    if value is not None and not compare:
-        raise ModelError("--value is tested by --compare. Add that option.")
     if as_csv:
-        _refuse("--csv", {**extras, "--json": as_json})
+        options.refuse_with("--csv", {**extras, "--json": as_json})
     if data["by"]:
-        _refuse("--by", {**extras, "--predict": predict, "--report": report is not None})
+        options.refuse_with("--by", {**extras, "--predict": predict, "--report": report})
     sheet, loaded = read_sheet(file), options.load_model(model, fix)
     arguments = Description(**data).arguments(sheet, loaded)
+    del sheet  # its text takes several times the memory of the numbers
 
     from objbayes.api.fit import fit
 
     result: Any = fit(loaded, prior=options.load_prior(prior), **arguments)
-    result = result.at(_setting(pairs(at), data["groups"])) if at else result
+    if setting := options.pairs(at):
+        result = result.at({"group" if k == data["groups"] else k: v for k, v in setting.items()})
     asked = of if data["by"] else [*(of or result.parameters)]
-    shown = [*asked, result.predict()] if predict else asked
-    if as_csv:
-        click.echo(result.to_csv(of=shown, level=level, kind=kind), nl=False)
-    else:
-        intervals = {
-            q: result[q].interval(level, kind, calibrate=True, rng=seed) for q in asked if calibrate
+    shown = {"of": [*asked, result.predict()] if predict else asked, "level": level, "kind": kind}
+    more = _Additions()
+    if calibrate:
+        marginals = (result[quantity] for quantity in asked)
+        more.calibrated = {
+            m.name: m.interval(level, kind, calibrate=True, rng=seed) for m in marginals
         }
-        more: dict[str, Any] = (
-            {"comparisons": [result.compare(name, level, value=value) for name in asked]}
-            if compare
-            else {}
-        )
-        if tolerance is not None:
-            sides = kind if kind in ("lower", "upper") else "two-sided"
-            more["tolerance"] = result.tolerance(tolerance, level, sides)
-        if as_json:
-            options.print_json(_as_dict(result.to_dict(shown, level, kind), intervals, more))
-        else:
-            click.echo(_as_text(result.summary(shown, level, kind), intervals, more))
+    if compare:
+        more.comparisons = [result.compare(quantity, level, value=value) for quantity in asked]
+    if tolerance is not None:
+        sides = kind if kind in ("lower", "upper") else "two-sided"
+        more.tolerance = result.tolerance(tolerance, level, sides)
+    if as_csv:
+        click.echo(result.to_csv(**shown), nl=False)
+    elif as_json:
+        options.print_json(more.in_dict(result.to_dict(**shown)))
+    else:
+        click.echo(more.in_text(result.summary(**shown)))
     if report is not None:
         result.report(report, of or None, level=level, kind=kind, rng=seed)
         click.echo(f"The report is in {report}.", err=True)
 
 
-def _refuse(option: str, others: dict[str, bool]) -> None:
-    if clash := [name for name, given in others.items() if given]:
-        raise ModelError(f"{option} cannot be combined with {clash[0]}. Run them separately.")
+@dataclass
+class _Additions:
+    """What options add to the summary of a fit."""
 
+    calibrated: dict[str, tuple[float, float]] = field(default_factory=dict)
+    comparisons: Sequence[Any] = ()
+    tolerance: Any = None
 
-def _setting(values: dict[str, str], groups: str | None) -> dict[str, str]:
-    """Let the column of groups be named in --at."""
-    return {"group" if name == groups else name: value for name, value in values.items()}
+    def in_dict(self, plain: dict[str, Any]) -> dict[str, Any]:
+        for name, interval in self.calibrated.items():
+            plain["quantities"][name] |= {"interval": list(interval), "calibrated": True}
+        if self.comparisons:
+            plain["comparisons"] = {each.name: each.to_dict() for each in self.comparisons}
+        if self.tolerance is not None:
+            plain["tolerance"] = self.tolerance.to_dict()
+        return plain
 
-
-def _as_dict(plain: dict[str, Any], calibrated: dict[str, Any], more: dict[str, Any]) -> Any:
-    for name, interval in calibrated.items():
-        plain["quantities"][name] |= {"interval": list(interval), "calibrated": True}
-    if "comparisons" in more:
-        plain["comparisons"] = {each.name: each.to_dict() for each in more["comparisons"]}
-    if "tolerance" in more:
-        plain["tolerance"] = more["tolerance"].to_dict()
-    return plain
-
-
-def _as_text(table: Any, calibrated: dict[str, Any], more: dict[str, Any]) -> str:
-    if calibrated:
-        rows = [list(row) for row in table.rows]
-        for row in (row for row in rows if row[0] in calibrated):
-            row[2] = f"({', '.join(significant(calibrated[row[0]]))})"
-        note = f"{', '.join(calibrated)}: The interval is calibrated by simulation."
-        table = replace(table, rows=rows, notes=[*table.notes, note])
-    tolerance = [f"Tolerance limits: {more['tolerance']}"] if "tolerance" in more else []
-    return "\n\n".join(map(str, [table, *tolerance, *more.get("comparisons", ())]))
+    def in_text(self, table: Table) -> str:
+        if self.calibrated:
+            ends = {q: f"({', '.join(significant(pair))})" for q, pair in self.calibrated.items()}
+            rows = [[q, median, ends.get(q, own), *rest] for q, median, own, *rest in table.rows]
+            note = f"{', '.join(ends)}: The interval is calibrated by simulation."
+            table = replace(table, rows=rows, notes=[*table.notes, note])
+        limits = [] if self.tolerance is None else [f"Tolerance limits: {self.tolerance}"]
+        return "\n\n".join(map(str, [table, *limits, *self.comparisons]))

@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from objbayes.cli import options
+from objbayes.cli.designs import design_options, read_design
+from objbayes.cli.files import read_sheet
 
 
 def _groups(text: str | None) -> list[Any] | None:
@@ -33,6 +35,11 @@ def _groups(text: str | None) -> list[Any] | None:
     help="The parameters of a reference prior by importance; + joins them in a group.",
 )
 @click.option("--blocks", metavar="A,B+C", help="The blocks of an independence Jeffreys prior.")
+@click.option("--sets", metavar="FILE.py:NAME", help="The compact sets of a reference prior.")
+@click.option("--group", metavar="FILE.py:NAME", help="The group of a Haar prior.")
+@design_options
+@click.option("--data", metavar="FILE", help="Observations, for a rule that depends on them.")
+@click.option("--y", metavar="COLUMN", help="Their column.")
 @click.option(
     "--at", multiple=True, metavar="NAME=VALUE,...", help="Print the log density at this point."
 )
@@ -50,9 +57,14 @@ def command(
     of: str | None,
     order: str | None,
     blocks: str | None,
+    sets: str | None,
+    group: str | None,
+    data: str | None,
+    y: str | None,
     at: tuple[str, ...],
     export: str | None,
     as_json: bool,
+    **design: Any,
 ) -> None:
     """Derive a prior for MODEL, and print its formula.
 
@@ -60,8 +72,10 @@ def command(
     """
     if (name is None) == (model is None):
         raise click.UsageError("Name one model, as in: objbayes prior weibull")
-    if export and (as_json or at):
-        raise click.UsageError("--export prints source, so it cannot be used with --json or --at.")
+    if export:
+        options.refuse_with("--export", {"--json": as_json, "--at": at})
+    if y and not data:
+        raise click.UsageError("--y names a column of --data. Give that too.")
     points = [options.assignments([text]) for text in at]
 
     from objbayes.api.prior import prior
@@ -72,6 +86,10 @@ def command(
         of=of,
         order=_groups(order),
         blocks=_groups(blocks),
+        sets=sets and options.load_object(sets),
+        group=group and options.load_object(group),
+        design=read_design(design),
+        data=data and read_sheet(data).observations(y, "--y"),
     )
     if export:
         click.echo(result.export(export), nl=False)

@@ -1,0 +1,145 @@
+"""Tells a table's data from what stands around them: titles, names, units, remarks and totals."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import islice, takewhile
+
+import click
+
+from objbayes.cli import cells
+from objbayes.cli.readers import SAMPLED, Grid, Rows
+from objbayes.errors import DataError
+
+_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|overall|pooled):?", re.IGNORECASE)
+_UNITS = re.compile(r"([(\[](?![-.,\d]+.$).*[)\]])?")  # in brackets, or nothing
+_FOOT = 3  # rows at the end that may be summaries
+_UNLIKELY = 0.01  # the chance below which a row that equals a sum is taken for that sum
+
+
+def split(grid: Grid) -> tuple[list[str], Rows]:
+    """Return the column names, if there are any, and the rows of data."""
+    source, rows = grid.source, dict(grid.rows)
+    if not rows:
+        raise DataError(f"{source} is empty. Give at least one observation.")
+    top = {line: list(map(cells.tidy, row)) for line, row in islice(rows.items(), SAMPLED)}
+    names = _header_line(top)
+    asides = {line for line, row in rows.items() if line < names or row[0][:2] == "# "}
+    if names and names + 1 in top and _units(top[names + 1]):
+        asides.add(names + 1)
+    for line in sorted(asides - {names}):
+        text = " ".join(filter(None, rows.pop(line)))
+        click.echo(f"Line {line} of {source} is left out as a remark: {text!r:.60}", err=True)
+    header = top[names] if rows.pop(names, None) else []
+    if not rows:
+        raise DataError(f"{source} has column names but no data. Give at least one observation.")
+    _even_out(source, header, rows)
+    _check_summaries(source, rows)
+    if not header:
+        _check_first_row(source, dict(islice(rows.items(), SAMPLED)))
+    return header, rows
+
+
+def _header_line(top: Rows) -> int:
+    """Return the line that names the columns, or 0 if there is none."""
+    numeric = [row for row in top.values() if any(map(cells.is_observation, row))]
+    if not numeric:  # a table of labels alone
+        return next(iter(top))
+    later = numeric[len(numeric) // 2 :]
+    width = Counter(map(len, later)).most_common(1)[0][0]
+    columns = list(zip(*(row for row in later if len(row) == width), strict=True))
+    of_numbers = [
+        i for i, c in enumerate(columns) if 2 * sum(map(cells.is_observation, c)) > len(c)
+    ]
+
+    def is_heading(line: int) -> bool:
+        held = [cell for i, cell in enumerate(top[line]) if i in of_numbers and cell]
+        if len(top[line]) != width and not cells.is_observation(top[line][0]):
+            return True
+        return not (held and all(map(cells.is_observation, held)))
+
+    def rank(line: int) -> tuple[bool, int, int]:
+        """A header fits the table, has the most names, and is the lowest of such rows."""
+        row = [] if _units(top[line]) else list(filter(None, top[line]))
+        words = [cell for cell in row if not cells.is_observation(cell)]
+        names = sum(not cells.AMOUNT.search(cell) for cell in words)
+        return sum(map(any, columns)) <= len(row) <= width, min(names, width), line
+
+    headings = list(takewhile(is_heading, top))
+    return max(headings, key=rank, default=0)
+
+
+def _units(row: list[str]) -> bool:
+    return all(map(_UNITS.fullmatch, row))
+
+
+def _even_out(source: str, header: list[str], rows: Rows) -> None:
+    """Give the rows one length, if they differ only in empty cells at their ends."""
+    first = header or next(iter(rows.values()))
+    width = len(first)
+    least = max(i + 1 for i, cell in enumerate(header) if cell) if any(header) else width
+    for line, row in rows.items():
+        if len(row) != width:
+            if len(row) < least or any(row[width:]):
+                raise DataError(
+                    f"Line {line} of {source} has {len(row)} cells, but the "
+                    f"{'header' if header else 'first row'} has {width}. Remove notes from the "
+                    "table, and quote any cell that holds the separator."
+                )
+            rows[line] = row[:width] + [""] * (width - len(row))
+
+
+def _check_summaries(source: str, rows: Rows) -> None:
+    for line in islice(reversed(rows), _FOOT):
+        for i, cell in enumerate(rows[line]):
+            if _SUMMARY.fullmatch(cell.strip()) and sum(r[i] == cell for r in rows.values()) == 1:
+                raise DataError(
+                    f"Line {line} of {source} is labelled {cell!r}, so it looks like a summary of "
+                    "the other rows. Remove it, or rename it if it is an observation."
+                )
+
+
+def _check_first_row(source: str, top: Rows) -> None:
+    """Refuse a first row of whole numbers that is so unlike the rest that it may be a header."""
+    line = next(iter(top))
+    first, *rest = (list(map(cells.tidy, row)) for row in top.values())
+    numeric = [i for i, cell in enumerate(first) if cells.is_number(cell)]
+    if not numeric or not all(first[i].isdecimal() for i in numeric):
+        return
+    names = [float(first[i]) for i in numeric]
+    read = (cells.to_number(row[i].replace(",", "."), ".") for row in rest for i in numeric)
+    below = [x for x in read if x is not None]
+    numbered = not first[0] and names == list(range(len(names)))  # as pandas names its columns
+    if numbered or (len(below) > 1 and _unlike(names, below)):
+        raise DataError(
+            f"Line {line} of {source} holds {names[0]:g}, which may be a column's name or an "
+            f"observation. Write it as y{names[0]:g}, or put names on a line above."
+        )
+
+
+def _unlike(wholes: list[float], below: list[float]) -> bool:
+    """Say whether whole numbers are years among other amounts, or stand out among fractions."""
+    low, high = min(below), max(below)
+    if all(1900 <= x < 2100 for x in wholes) and (high < 1000 or low > 4000):
+        return True
+    if len(below) < 3 or any(x.is_integer() for x in below):
+        return False
+    far = not 3 * low - 2 * high <= wholes[0] <= 3 * high - 2 * low
+    return len(wholes) > 1 or wholes == [0] or far or all(x != round(x, 2) for x in below[:3])
+
+
+def total_row(values: Sequence[float]) -> int | None:
+    """Return the position of a value near the end that is the sum of those above it."""
+    for row in range(max(len(values) - _FOOT, 3), len(values)):
+        *above, total = values[: row + 1]
+        if not (0 < abs(total) < math.inf and math.isclose(sum(above), total, rel_tol=1e-3)):
+            continue
+        # The chance of this among exponential values that are rounded to the same step.
+        shares = (Fraction(str(x)) / Fraction(str(total)) for x in above[:SAMPLED])
+        steps, terms = math.lcm(*(share.denominator for share in shares)), sum(map(bool, above))
+        doubling = math.isclose(total, 2 * above[-1], rel_tol=0.01)  # as dilutions do
+        if terms > 2 and not doubling and terms / (2**terms * steps) < _UNLIKELY:
+            return row
+    return None
