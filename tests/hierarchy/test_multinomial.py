@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import objbayes as ob
-from objbayes.hierarchy import dirichlet
+from objbayes.hierarchy.multinomial import dirichlet
 
 P = [0.025, 0.5, 0.975]
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import objbayes as ob
-from objbayes.hierarchy import reml
+from objbayes.hierarchy.normal import reml
 
 SE = np.linspace(0.5, 1.5, 5)
 

@@ -12,14 +12,14 @@ from objbayes.api.presentation import HierarchyOutput
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import DataError, ModelError, unknown_name
-from objbayes.hierarchy import groups as grouped
-from objbayes.hierarchy.covariates import build, named_columns, stacked
-from objbayes.hierarchy.estimates import Estimates, as_labels, checked
 from objbayes.hierarchy.formulas import Formula, Term
-from objbayes.hierarchy.hyperpriors import hyperprior
-from objbayes.hierarchy.names import Names
-from objbayes.hierarchy.posterior import Posterior
-from objbayes.hierarchy.propriety import require_proper
+from objbayes.hierarchy.hyperpriors.propriety import require_proper
+from objbayes.hierarchy.hyperpriors.rules import hyperprior
+from objbayes.hierarchy.inputs import groups as grouped
+from objbayes.hierarchy.inputs.covariates import build, named_columns, stacked
+from objbayes.hierarchy.inputs.estimates import Estimates, as_labels, checked
+from objbayes.hierarchy.normal.names import Names
+from objbayes.hierarchy.normal.posterior import Posterior
 from objbayes.models.observations import as_numbers, require_finite
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.memo import Memo

@@ -17,12 +17,12 @@ from objbayes.calibration.experiment import Experiment, Trial, seed_of
 from objbayes.calibration.grids import MOST_POINTS
 from objbayes.calibration.tally import Limits
 from objbayes.errors import ModelError, ObjbayesError, unknown_name
-from objbayes.hierarchy import reml
 from objbayes.hierarchy.formulas import Formula, Term
-from objbayes.hierarchy.hyperpriors import RULES
-from objbayes.hierarchy.mixture import NormalMixture, Rescaled
-from objbayes.hierarchy.posterior import Posterior
-from objbayes.hierarchy.simulation import Simulated, simulate
+from objbayes.hierarchy.hyperpriors.rules import RULES
+from objbayes.hierarchy.normal import reml
+from objbayes.hierarchy.normal.mixture import NormalMixture, Rescaled
+from objbayes.hierarchy.normal.posterior import Posterior
+from objbayes.hierarchy.normal.simulation import Simulated, simulate
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.posterior.distribution import Distribution
 

@@ -13,9 +13,9 @@ from objbayes.api.presentation import MultinomialOutput
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import ModelError
-from objbayes.hierarchy.cells import CellPosterior, CellPrior
-from objbayes.hierarchy.counts import Counts
 from objbayes.hierarchy.formulas import Term, read_formula
+from objbayes.hierarchy.multinomial.cells import CellPosterior, CellPrior
+from objbayes.hierarchy.multinomial.counts import Counts
 from objbayes.models.domains import positive
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.memo import Memo

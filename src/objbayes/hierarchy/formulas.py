@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import ModelError, unknown_name
-from objbayes.hierarchy.conditionals import Linear
+from objbayes.hierarchy.normal.conditionals import Linear
 from objbayes.models.domains import Domain, real
 from objbayes.models.model import Model
 from objbayes.models.quantities import LONGEST_TEXT, Quantity, Scope

@@ -153,7 +153,7 @@ def _estimates(sheet: Sheet, given: dict[str, Any]) -> dict[str, Any]:
     if not ways:
         return found
 
-    from objbayes.hierarchy.estimates import checked
+    from objbayes.hierarchy.inputs.estimates import checked
 
     sd = checked(found["estimates"], found.pop("se", None), found.pop("variance", None)).se
     rows, columns = np.triu_indices(k, 1)
@@ -169,7 +169,7 @@ def _estimates(sheet: Sheet, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _effect_sizes(sheet: Sheet, given: dict[str, Any]) -> dict[str, Any]:
-    from objbayes.hierarchy.effect_sizes import effect_sizes, inputs_of
+    from objbayes.hierarchy.inputs.effect_sizes import effect_sizes, inputs_of
 
     for name in ("y", "se", "variance", "cov", "correlation", "ar1", "group"):
         if given[name] not in (None, ()):

@@ -7,8 +7,8 @@ import numpy as np
 
 from objbayes.errors import ModelError
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.hyperpriors import Hyperprior, Point
-from objbayes.hierarchy.units import Frame
+from objbayes.hierarchy.hyperpriors.rules import Hyperprior, Point
+from objbayes.hierarchy.inputs.units import Frame
 from objbayes.numerics.arrays import Array, logsumexp
 
 MOST_PRODUCTS = 50_000_000

@@ -13,8 +13,8 @@ import numpy as np
 
 from objbayes.errors import ModelError, NoPriorError, unknown_name
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.units import Units
-from objbayes.hierarchy.user_prior import log_density_in_v
+from objbayes.hierarchy.hyperpriors.user import log_density_in_v
+from objbayes.hierarchy.inputs.units import Units
 from objbayes.numerics.arrays import Array
 
 RULES = {

@@ -14,12 +14,12 @@ import numpy as np
 
 from objbayes.errors import AccuracyError, ModelError
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.collapsed import SINGULAR, CollapsedDensity
-from objbayes.hierarchy.conditionals import Conditionals
-from objbayes.hierarchy.first_level import FirstLevel
-from objbayes.hierarchy.hyperpriors import Hyperprior
-from objbayes.hierarchy.slices import FAMILIES, Mixing, State, slice_step
-from objbayes.hierarchy.units import Frame, Noise
+from objbayes.hierarchy.hyperpriors.rules import Hyperprior
+from objbayes.hierarchy.inputs.units import Frame, Noise
+from objbayes.hierarchy.normal.collapsed import SINGULAR, CollapsedDensity
+from objbayes.hierarchy.normal.conditionals import Conditionals
+from objbayes.hierarchy.normal.first_level import FirstLevel
+from objbayes.hierarchy.normal.slices import FAMILIES, Mixing, State, slice_step
 from objbayes.numerics.arrays import Array, quietly
 
 MOST_WORK = 1e12  # arithmetic operations, about ten minutes' worth

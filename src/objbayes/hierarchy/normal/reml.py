@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.collapsed import CollapsedDensity
-from objbayes.hierarchy.conditionals import Conditionals
-from objbayes.hierarchy.hyperpriors import hyperprior
-from objbayes.hierarchy.quadrature import Quadrature
-from objbayes.hierarchy.slices import State
-from objbayes.hierarchy.units import Frame, Units
+from objbayes.hierarchy.hyperpriors.rules import hyperprior
+from objbayes.hierarchy.inputs.units import Frame, Units
+from objbayes.hierarchy.normal.collapsed import CollapsedDensity
+from objbayes.hierarchy.normal.conditionals import Conditionals
+from objbayes.hierarchy.normal.quadrature import Quadrature
+from objbayes.hierarchy.normal.slices import State
 from objbayes.numerics.arrays import Array, quietly
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import AccuracyError
-from objbayes.hierarchy.conditionals import Conditionals
-from objbayes.hierarchy.hyperpriors import Hyperprior
-from objbayes.hierarchy.scalar import ScalarDensity
-from objbayes.hierarchy.units import Frame
+from objbayes.hierarchy.hyperpriors.rules import Hyperprior
+from objbayes.hierarchy.inputs.units import Frame
+from objbayes.hierarchy.normal.conditionals import Conditionals
+from objbayes.hierarchy.normal.scalar import ScalarDensity
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.curves import Curves

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from objbayes.errors import DataError, ModelError, unknown_name
-from objbayes.hierarchy.estimates import Estimates, as_labels, checked, name_unit
+from objbayes.hierarchy.inputs.estimates import Estimates, as_labels, checked, name_unit
 from objbayes.models.observations import as_numbers, require_finite
 from objbayes.numerics.arrays import Array, quietly
 

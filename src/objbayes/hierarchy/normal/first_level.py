@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.conditionals import marginal_weights
-from objbayes.hierarchy.units import Frame, Noise
+from objbayes.hierarchy.inputs.units import Frame, Noise
+from objbayes.hierarchy.normal.conditionals import marginal_weights
 from objbayes.numerics.arrays import Array
 
 

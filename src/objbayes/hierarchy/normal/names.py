@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import ModelError
-from objbayes.hierarchy.conditionals import Linear
 from objbayes.hierarchy.formulas import Formula, Term, read_formula
-from objbayes.hierarchy.units import Units
+from objbayes.hierarchy.inputs.units import Units
+from objbayes.hierarchy.normal.conditionals import Linear
 from objbayes.models.domains import between, positive, real
 from objbayes.numerics.arrays import Array
 

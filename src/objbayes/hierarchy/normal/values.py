@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from objbayes.hierarchy.conditionals import Conditionals
+from objbayes.hierarchy.normal.conditionals import Conditionals
 from objbayes.numerics.arrays import Array, quietly
 
 

@@ -13,9 +13,9 @@ from objbayes.errors import (
     NoPriorError,
     unknown_name,
 )
-from objbayes.hierarchy import dirichlet
-from objbayes.hierarchy.betas import BetaMixture
-from objbayes.hierarchy.counts import Counts
+from objbayes.hierarchy.multinomial import dirichlet
+from objbayes.hierarchy.multinomial.betas import BetaMixture
+from objbayes.hierarchy.multinomial.counts import Counts
 from objbayes.models.domains import positive
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly

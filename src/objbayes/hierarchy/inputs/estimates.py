@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import DataError
-from objbayes.hierarchy.units import Noise
+from objbayes.hierarchy.inputs.units import Noise
 from objbayes.models.observations import as_numbers
 from objbayes.numerics.arrays import Array, quietly
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.estimates import Estimates
-from objbayes.hierarchy.values import Values
+from objbayes.hierarchy.inputs.estimates import Estimates
+from objbayes.hierarchy.normal.values import Values
 from objbayes.numerics.arrays import Array
 
 

@@ -5,14 +5,14 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from objbayes.hierarchy.conditionals import Conditionals, Linear
 from objbayes.hierarchy.formulas import Formula, Term
-from objbayes.hierarchy.hyperpriors import Hyperprior
-from objbayes.hierarchy.mixture import NormalMixture, Rescaled
-from objbayes.hierarchy.quadrature import TOLERANCE, PooledQuadrature, Quadrature
-from objbayes.hierarchy.sampler import Sampler
-from objbayes.hierarchy.units import Frame, Units
-from objbayes.hierarchy.values import Values
+from objbayes.hierarchy.hyperpriors.rules import Hyperprior
+from objbayes.hierarchy.inputs.units import Frame, Units
+from objbayes.hierarchy.normal.conditionals import Conditionals, Linear
+from objbayes.hierarchy.normal.mixture import NormalMixture, Rescaled
+from objbayes.hierarchy.normal.quadrature import TOLERANCE, PooledQuadrature, Quadrature
+from objbayes.hierarchy.normal.sampler import Sampler
+from objbayes.hierarchy.normal.values import Values
 from objbayes.models.domains import positive
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, quietly

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import DataError, ImproperPosteriorError, ModelError
-from objbayes.hierarchy.covariates import Coding
-from objbayes.hierarchy.estimates import Estimates, checked, name_unit
-from objbayes.hierarchy.units import Noise
+from objbayes.hierarchy.inputs.covariates import Coding
+from objbayes.hierarchy.inputs.estimates import Estimates, checked, name_unit
+from objbayes.hierarchy.inputs.units import Noise
 from objbayes.models.observations import as_numbers, name_rows, require_finite
 from objbayes.numerics.arrays import Array, quietly
 

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.conditionals import Conditionals, marginal_weights
-from objbayes.hierarchy.hyperpriors import Hyperprior, Point
-from objbayes.hierarchy.slices import State
-from objbayes.hierarchy.units import Frame
+from objbayes.hierarchy.hyperpriors.rules import Hyperprior, Point
+from objbayes.hierarchy.inputs.units import Frame
+from objbayes.hierarchy.normal.conditionals import Conditionals, marginal_weights
+from objbayes.hierarchy.normal.slices import State
 from objbayes.numerics.arrays import Array
 
 SINGULAR = 1e-14  # matrices nearer than this to singular are not visited

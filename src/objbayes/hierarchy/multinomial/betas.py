@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 from scipy.special import betainc, betaincc, betaincinv, expit, gammaln, xlog1py, xlogy
 
-from objbayes.hierarchy.dirichlet import log_rising
+from objbayes.hierarchy.multinomial.dirichlet import log_rising
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 
 _LOWEST, _HIGHEST = -708.0, 37.0  # logits of the least and greatest probabilities held in full

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.units import Frame
+from objbayes.hierarchy.inputs.units import Frame
 from objbayes.numerics.arrays import Array
 
 

@@ -15,8 +15,8 @@ from itertools import combinations
 import numpy as np
 
 from objbayes.errors import ImproperPosteriorError, NoPriorError
-from objbayes.hierarchy.hyperpriors import Hyperprior, hyperprior
-from objbayes.hierarchy.units import Units
+from objbayes.hierarchy.hyperpriors.rules import Hyperprior, hyperprior
+from objbayes.hierarchy.inputs.units import Units
 from objbayes.numerics.arrays import Array, quietly
 
 _LEAST = 1e-3  # a smaller exponent cannot be told from zero in a user's prior

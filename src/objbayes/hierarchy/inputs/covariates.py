@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import DataError, ImproperPosteriorError, ModelError, unknown_name
-from objbayes.hierarchy.estimates import Estimates
-from objbayes.hierarchy.units import Units
+from objbayes.hierarchy.inputs.estimates import Estimates
+from objbayes.hierarchy.inputs.units import Units
 from objbayes.models.observations import as_numbers, require_finite
 from objbayes.numerics.arrays import Array
 

@@ -1,0 +1,1 @@
+"""Priors for the coefficients and the covariance between units, and when they give a posterior."""

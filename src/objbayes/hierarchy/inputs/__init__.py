@@ -1,0 +1,1 @@
+"""From what users pass to the units of a normal hierarchical model."""

@@ -1,0 +1,1 @@
+"""Sparse multinomials under symmetric Dirichlet priors."""
