@@ -3,6 +3,10 @@
 import json
 import os
 import signal
+import subprocess
+import sys
+import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -121,7 +125,6 @@ def test_a_checkpoint_serves_only_its_own_study(tmp_path):
     assert path.read_text() == stored
     for text, message in (
         (stored.replace('"version": 1', '"version": 2'), "version 2"),
-        (stored[:-20], "damaged"),
         ("time\n1.5\n", "another kind"),
     ):
         path.write_text(text)
@@ -130,6 +133,81 @@ def test_a_checkpoint_serves_only_its_own_study(tmp_path):
         assert path.read_text() == text
     with pytest.raises(ob.DataError, match="cannot be written"):
         run(checkpoint=tmp_path / "missing" / "study.json")
+
+
+def test_a_damaged_checkpoint_costs_only_time(tmp_path):
+    path = tmp_path / "study.json"
+    expected, stored = run(replicates=50, checkpoint=path), path.read_text()
+    for text in (stored[:-20], stored[:9], stored.replace('"count", 50.0', '"count", 58.0')):
+        path.write_text(text)
+        with pytest.warns(UserWarning, match="damaged"):
+            assert run(replicates=50, checkpoint=path) == expected
+        assert path.read_text() == stored
+
+
+def test_studies_in_several_threads_do_not_disturb_each_other(tmp_path):
+    def study(seed, **options):
+        model = ob.family("gamma", shape=2.5)
+        return ob.coverage(model, at={"rate": 2}, n=3, replicates=1200, rng=seed, **options)
+
+    with ThreadPoolExecutor(4) as threads:
+        found = threads.map(lambda k: study(k, checkpoint=tmp_path / f"{k}"), [1, 2, 1, 2])
+    expected = [study(seed, executor="serial").to_json() for seed in (1, 2)]
+    assert [each.to_json() for each in found] == 2 * expected
+
+
+ENDLESS = """
+import signal, sys, time
+from objbayes.api.study import run_study
+from objbayes.calibration.experiment import Experiment
+
+def source(start, count, rng):
+    print("started", flush=True)
+    while True:
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    run_study("endless", [Experiment({}, source, {}, 50, 1)], executor=eval(sys.argv[1]))
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@pytest.mark.parametrize(
+    ("executor", "number", "code"),
+    [("None", signal.SIGINT, 130), ("1", signal.SIGINT, 130), ("1", signal.SIGKILL, -9)],
+)
+def test_a_signal_stops_every_worker_in_the_middle_of_a_chunk(executor, number, code):
+    """The chunks never end, and the pipes close only when every worker has gone."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", ENDLESS, executor]
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        try:
+            assert "started" in process.stdout.readline()
+            process.send_signal(number)
+            errors = process.communicate(timeout=60)[1]
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert (process.returncode, "Traceback" in errors) == (code, False)
+
+
+def test_a_failed_study_frees_the_threads_that_it_borrowed():
+    started = threading.Event()
+
+    def source(start, count, rng):
+        while start:
+            started.set()
+            time.sleep(0.01)
+        started.wait()
+        raise ZeroDivisionError
+
+    with ThreadPoolExecutor(2) as threads:
+        with pytest.raises(ZeroDivisionError):
+            run_study("endless", [Experiment({}, source, {}, 50, 1)], executor=threads)
+        both = threading.Barrier(2, timeout=60)
+        assert sorted(threads.map(lambda _: both.wait(), range(2))) == [0, 1]
 
 
 def test_memory_is_flat_in_the_replicates():

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +12,10 @@ import numpy as np
 
 from objbayes.api.marginal import check_level
 from objbayes.api.presentation import StudyOutput
-from objbayes.calibration.experiment import EVERY, Experiment, Plan, Tallies, seed_of
-from objbayes.calibration.runner import run
+from objbayes.api.runner import run
+from objbayes.calibration.experiment import EVERY, Experiment, Plan, seed_of
 from objbayes.calibration.summary import Coverage
+from objbayes.calibration.tally import Tally
 from objbayes.errors import ModelError, unknown_name
 from objbayes.output.tables import Table
 
@@ -175,23 +176,15 @@ def _words(setting: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {_number(value)}" for name, value in setting.items())
 
 
-def _point(position: int, experiment: Experiment, totals: Tallies) -> Point:
-    results = {}
-    for method in experiment.methods:
-        whole = totals[position, method, EVERY]
-        parts = {
-            _group(key[2]): t
-            for key, t in totals.items()
-            if key[:2] == (position, method) and key[2]
-        }
-        given = {
-            value: Coverage(
-                method, t, experiment.exact, {}, t.sums["weight"] / whole.sums["weight"]
-            )
-            for value, t in sorted(parts.items(), key=lambda item: (str(type(item[0])), item[0]))
-        }
-        results[method] = Coverage(method, whole, experiment.exact, given)
-    return Point(experiment.setting, results)
+def _coverage(method: str, groups: dict[str, Tally], exact: bool) -> Coverage:
+    """Gather one method's tallies, of all the replicates and of each group."""
+    whole = groups.pop(EVERY)
+    parts = {_group(label): tally for label, tally in groups.items()}
+    given = {
+        value: Coverage(method, tally, exact, {}, tally.sums["weight"] / whole.sums["weight"])
+        for value, tally in sorted(parts.items(), key=lambda item: (str(type(item[0])), item[0]))
+    }
+    return Coverage(method, whole, exact, given)
 
 
 def _group(label: str) -> Any:
@@ -212,4 +205,11 @@ def run_study(
     """Run experiments that share their methods' labels, and collect the results."""
     check_level(level)
     totals = run(Plan(title, experiments, level, seed_of(rng)), executor, checkpoint, progress)
-    return Study(title, level, [_point(i, e, totals) for i, e in enumerate(experiments)])
+    groups: dict[tuple[int, str], dict[str, Tally]] = defaultdict(dict)
+    for (position, method, group), tally in totals.items():
+        groups[position, method][group] = tally
+    points = [
+        Point(e.setting, {m: _coverage(m, groups[position, m], e.exact) for m in e.methods})
+        for position, e in enumerate(experiments)
+    ]
+    return Study(title, level, points)

@@ -1,88 +1,169 @@
-"""Where chunks run: here, in threads, in a process pool or on a Dask cluster."""
+"""Where numbered tasks run: here, in threads, in a process pool or on a Dask cluster."""
 
+import ctypes
 import multiprocessing
 import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
-from objbayes.calibration.experiment import Plan, Tallies, check_count
+import numpy as np
+
+from objbayes.calibration.experiment import check_count
 from objbayes.errors import ModelError, ObjbayesError
 
 _MOST_THREADS = 4  # beyond this the interpreter's lock is the limit
 _MOST_PROCESSES = 512
+_AHEAD = 4  # tasks that are pending for each worker
+_HEAP_BYTES = 30_000_000
+
+_T = TypeVar("_T")
+_Task: TypeAlias = Callable[[int], Any]
+# A function that starts a task and returns its future, and the number of workers.
+_Pool: TypeAlias = tuple[Callable[[int], Any], int]
 
 
-def results(plan: Plan, start: int, executor: Any) -> Generator[Tallies, None, None]:
-    """Yield the result of each chunk from `start` on, in order, with few of them pending."""
-    numbers = iter(range(start, len(plan)))
-    if executor == "serial" or (executor is None and len(plan) - start < 2):
-        yield from map(plan, numbers)
+def results(task: Callable[[int], _T], numbers: range, executor: Any) -> Generator[_T, None, None]:
+    """Yield task(number) for each number, in order. Closing the generator stops the workers."""
+    if executor == "serial" or (executor is None and min(len(numbers), cores()) < 2):
+        yield from map(task, numbers)
         return
-    with _opened(executor) as pool:
-        submit, ahead = _submitter(pool, plan)
-        pending = deque(map(submit, islice(numbers, ahead)))
-        try:
-            while pending:
-                result = pending[0].result()
-                pending.popleft()
-                pending.extend(map(submit, islice(numbers, 1)))
-                yield result
-        except BrokenExecutor as error:
-            raise ObjbayesError(
-                "A worker process died. In a script, start the study under `if __name__ == "
-                '"__main__":`. With checkpoint=, a repeated call resumes where this one stopped.'
-            ) from error
-        finally:
-            for future in pending:
-                future.cancel()
+    with _opened(task, executor) as (submit, workers):
+        waiting = iter(numbers)
+        pending = deque(map(submit, islice(waiting, _AHEAD * workers)))
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(map(submit, islice(waiting, 1)))
+            yield result
 
 
-def _cores() -> int:
+def cores() -> int:
+    """Return the number of processors that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
-def _opened(executor: Any) -> Iterator[Any]:
+def _opened(task: _Task, executor: Any) -> Iterator[_Pool]:
     """Start and stop a pool of our own; leave the user's running."""
-    if executor is None:
-        with ThreadPoolExecutor(min(_cores(), _MOST_THREADS)) as threads:
-            yield threads
-    elif isinstance(executor, int):
+    try:
+        if executor is None:
+            with (
+                ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as own,
+                _threads(task, own) as pool,
+            ):
+                yield pool
+        else:
+            with _chosen(task, executor) as pool:
+                yield pool
+    except BrokenExecutor as error:
+        raise ObjbayesError(
+            "A worker process died. In a script, start the study under `if __name__ == "
+            '"__main__":`. With checkpoint=, a repeated call resumes where this one stopped.'
+        ) from error
+
+
+def _chosen(task: _Task, executor: Any) -> AbstractContextManager[_Pool]:
+    if isinstance(executor, int | np.integer):
         check_count("The number of processes", executor, _MOST_PROCESSES)
-        # JAX runs threads, which a forked process would inherit in a locked state.
-        with ProcessPoolExecutor(executor, multiprocessing.get_context("spawn")) as processes:
-            yield processes
-    elif hasattr(executor, "submit"):
-        yield executor
-    else:
-        raise ModelError(
-            f"The executor is {executor!r}. Give a number of processes, a concurrent.futures "
-            "executor, a Dask client, or 'serial'."
-        )
+        return _processes(_pack(task), int(executor))
+    if isinstance(executor, ThreadPoolExecutor):
+        return _threads(task, executor)
+    if hasattr(executor, "submit"):
+        return _remote(_pack(task), executor)
+    raise ModelError(
+        f"The executor is {executor!r}. Give a number of processes, a concurrent.futures "
+        "executor, a Dask client, or 'serial'."
+    )
 
 
-def _submitter(pool: Any, plan: Plan) -> tuple[Callable[[int], Any], int]:
-    """Return a function that starts a chunk, and how many chunks keep the pool busy."""
-    ahead = 4 * getattr(pool, "_max_workers", _cores())
-    if isinstance(pool, ThreadPoolExecutor):
-        return lambda number: pool.submit(plan, number), ahead
-    packed = _pack(plan)
-    if hasattr(pool, "nthreads"):  # Dask: each task carries the plan, so a lost worker loses none
-        ahead = 4 * max(sum(pool.nthreads().values()), 4)
-        return lambda number: pool.submit(_run_packed, packed, number, pure=False), ahead
-    return lambda number: pool.submit(_run_packed, packed, number), ahead
+@contextmanager
+def _threads(task: _Task, pool: ThreadPoolExecutor) -> Iterator[_Pool]:
+    """Run in threads. Ctrl-C reaches only the main one, so leaving passes it on to the others."""
+    busy, lock, stopped = set[int](), threading.Lock(), threading.Event()
+
+    def interruptible(number: int) -> Any:
+        try:
+            with lock:
+                if stopped.is_set():
+                    raise CancelledError
+                busy.add(threading.get_ident())
+            return task(number)
+        finally:
+            with lock:
+                busy.discard(threading.get_ident())
+
+    # Once it has freed a block this large, glibc keeps freed memory for the next array. Otherwise
+    # it returns each one to the system, and threads wait on each other's page faults.
+    np.empty(_HEAP_BYTES, dtype=np.uint8)
+    try:
+        yield partial(pool.submit, interruptible), pool._max_workers
+    finally:
+        with lock:
+            stopped.set()
+            for thread in busy:
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt)
+                )
 
 
-def _pack(plan: Plan) -> bytes:
+@contextmanager
+def _processes(packed: bytes, count: int) -> Iterator[_Pool]:
+    """Run in processes of our own, which end at once if the study stops or this process dies."""
+    # JAX runs threads, which a forked process would inherit in a locked state.
+    context = multiprocessing.get_context("spawn")
+    lifeline, held = context.Pipe(duplex=False)
+    with lifeline, ProcessPoolExecutor(count, context, _watch, (lifeline,)) as pool, held:
+        yield partial(pool.submit, _run_packed, packed), count
+        pool.shutdown()
+
+
+def _watch(lifeline: Any) -> None:
+    """Leave Ctrl-C to the parent process, and exit when that lets go of the lifeline."""
+
+    def wait() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
+def _remote(packed: bytes, pool: Any) -> Iterator[_Pool]:
+    """Run on the user's processes or Dask cluster. Each task is whole, so a worker may be lost."""
+    dask = hasattr(pool, "nthreads")
+    workers = sum(pool.nthreads().values()) if dask else getattr(pool, "_max_workers", cores())
+    workers = max(workers, cores())  # a cluster may still be starting
+    recent: deque[Any] = deque(maxlen=_AHEAD * workers)
+
+    def submit(number: int) -> Any:
+        recent.append(pool.submit(_run_packed, packed, number, **({"pure": False} if dask else {})))
+        return recent[-1]
+
+    try:
+        yield submit, workers
+    finally:
+        for future in recent:
+            future.cancel()
+
+
+def _pack(task: _Task) -> bytes:
     import cloudpickle
 
     try:
-        return bytes(cloudpickle.dumps(plan))
+        return bytes(cloudpickle.dumps(task))
     except Exception as error:
         raise ModelError(
             f"The study cannot be sent to other processes: {error}. Keep open files and locks out "
@@ -91,13 +172,13 @@ def _pack(plan: Plan) -> bytes:
 
 
 @lru_cache(maxsize=2)
-def _unpack(packed: bytes) -> Plan:
-    """Rebuild a plan once in each worker, which then keeps the priors that it derives."""
+def _unpack(packed: bytes) -> _Task:
+    """Rebuild a task once in each worker, which then keeps the priors that it derives."""
     import cloudpickle
 
-    plan: Plan = cloudpickle.loads(packed)
-    return plan
+    task: _Task = cloudpickle.loads(packed)
+    return task
 
 
-def _run_packed(packed: bytes, number: int) -> Tallies:
+def _run_packed(packed: bytes, number: int) -> Any:
     return _unpack(packed)(number)

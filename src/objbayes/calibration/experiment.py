@@ -1,8 +1,11 @@
 """A study as independent chunks: simulate a chunk, apply each method, tally."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,11 +38,8 @@ class Trial:
 Method: TypeAlias = Callable[[Trial, float, np.random.Generator], Limits]
 
 
-class Source(Protocol):
-    """Where the replicates of one experiment come from."""
-
-    def __call__(self, start: int, count: int, rng: np.random.Generator) -> Trial:
-        """Return `count` replicates. Only an enumeration needs the position `start`."""
+# source(start, count, rng) makes `count` replicates. Only an enumeration needs `start`.
+Source: TypeAlias = Callable[[int, int, np.random.Generator], Trial]
 
 
 @dataclass(frozen=True)
@@ -86,16 +86,20 @@ class Plan:
     level: float
     seed: int
 
+    @cached_property
+    def _firsts(self) -> list[int]:
+        """The number of each experiment's first chunk, and then the number of chunks."""
+        return [0, *accumulate(-(-e.replicates // e.chunk) for e in self.experiments)]
+
     def __len__(self) -> int:
-        return sum(-(-e.replicates // e.chunk) for e in self.experiments)
+        return self._firsts[-1]
 
     def __call__(self, number: int) -> Tallies:
         """Run one chunk."""
-        for position, e in enumerate(self.experiments):
-            if (start := number * e.chunk) < e.replicates:
-                return self._run(position, start, min(e.chunk, e.replicates - start))
-            number -= -(-e.replicates // e.chunk)
-        raise IndexError(number)
+        position = bisect_right(self._firsts, number) - 1
+        experiment = self.experiments[position]
+        start = (number - self._firsts[position]) * experiment.chunk
+        return self._run(position, start, min(experiment.chunk, experiment.replicates - start))
 
     def _run(self, position: int, start: int, count: int) -> Tallies:
         def stream(number: int) -> np.random.Generator:

@@ -4,10 +4,10 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
-from objbayes.calibration.checkpoint import Checkpoint
+from objbayes.api.checkpoint import Checkpoint
 from objbayes.calibration.executors import results
 from objbayes.calibration.experiment import Plan, Tallies
 
@@ -25,8 +25,9 @@ def run(
     store = None if checkpoint is None else Checkpoint(checkpoint, plan)
     state: tuple[int, Tallies] = (0, {}) if store is None else store.load()
     saved, due = state[0], 0.0
+    chunks = results(plan, range(saved, len(plan)), executor)
     try:
-        with _bar(plan, progress) as show, closing(results(plan, saved, executor)) as chunks:
+        with _bar(len(plan), progress) as show, closing(chunks):
             for chunk in chunks:
                 done, totals = state
                 added = {key: totals[key] + t if key in totals else t for key, t in chunk.items()}
@@ -42,24 +43,27 @@ def run(
 
 
 @contextmanager
-def _bar(plan: Plan, wanted: bool | None) -> Iterator[Callable[[int], None]]:
+def _bar(total: int, wanted: bool | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that reports the chunks done. By default only long runs on a screen show."""
     watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    if not (watched if wanted is None else wanted):
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=not wanted, redirect_stdout=False)
+    task = bar.add_task("Coverage", total=total)
     appears = time.monotonic() + (0.0 if wanted else _PATIENCE)
-    bars: list[Any] = []
 
     def show(done: int) -> None:
-        if not bars and (wanted or (wanted is None and watched)) and time.monotonic() >= appears:
-            from rich.console import Console
-            from rich.progress import Progress
+        bar.update(task, completed=done)
+        if time.monotonic() >= appears:
+            bar.start()
 
-            bar = Progress(
-                console=Console(stderr=True), transient=not wanted, redirect_stdout=False
-            )
-            bars.extend([stack.enter_context(bar), bar.add_task("Coverage", total=len(plan))])
-        if bars:
-            bars[0].update(bars[1], completed=done)
-
-    with ExitStack() as stack:
+    try:
         show(0)
         yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
