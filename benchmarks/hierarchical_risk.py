@@ -3,7 +3,7 @@
 import numpy as np
 
 import objbayes as ob
-from objbayes.hierarchy import reml
+from objbayes.hierarchy.normal import reml
 
 METHODS = {"default": "auto", "(37)": "bss", "constant": "constant", "REML": "reml"}
 
