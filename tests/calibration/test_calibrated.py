@@ -9,7 +9,7 @@ from scipy import stats
 import objbayes as ob
 from objbayes.api import rules
 from objbayes.calibration.credible import posteriors
-from objbayes.calibration.levels import fitted_at
+from objbayes.calibration.nuisance import fitted_at
 from objbayes.models.design import Design
 from objbayes.models.simulation import replicates
 
@@ -66,6 +66,21 @@ def test_a_study_calibrates_the_prior_of_its_fit():
 def test_a_tail_too_small_to_simulate_is_refused():
     with pytest.raises(ob.ModelError, match="too small to calibrate"):
         ob.fit("exponential", Y)["rate"].interval(0.99999, calibrate=True)
+
+
+def test_the_corrected_level_is_right_at_the_corrected_limit():
+    """With one observation of N(mu, 1), a normal prior needs a different level at every mu."""
+    fit = ob.fit(ob.family("normal", sigma=1), [3.0], prior=lambda mu: -(mu**2) / 4)
+    low, high = fit["mu"].interval(calibrate=True)
+    assert_tail(stats.norm(3).cdf(low))
+    assert_tail(stats.norm(3).sf(high))
+
+
+def test_simulations_that_would_take_hours_are_refused():
+    with pytest.raises(ob.ModelError, match="observations in all"):
+        ob.fit("exponential", np.arange(1, 50_000))["rate"].interval(calibrate=True)
+    with pytest.raises(ob.ModelError, match="too small"):
+        ob.coverage("exponential", at={"rate": 1}, n=5, methods="bootstrap", level=1 - 1e-7)
 
 
 @pytest.mark.study

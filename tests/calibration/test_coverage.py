@@ -198,6 +198,18 @@ def test_the_percentile_bootstrap_of_an_exponential_mean():
     )
 
 
+def test_the_bootstrap_needs_no_regular_likelihood():
+    """No resample of a uniform exceeds the largest value, so the truth is always above."""
+    study = ob.coverage("uniform", at={"theta": 2}, n=6, methods="bootstrap", replicates=10)
+    assert study["bootstrap"].above == 1
+
+
+def test_a_study_keeps_the_probability_that_a_mean_is_infinite():
+    """Three values never rule out a shape below 1, so the upper limit is mostly infinite."""
+    study = ob.coverage("loglogistic", at=WEIBULL, n=3, of="mean", level=0.99, replicates=40)
+    assert (study["auto"].failed, study["auto"].length) == (0, np.inf)
+
+
 @pytest.mark.parametrize("replicates", [2000, pytest.param(20_000, marks=pytest.mark.study)])
 def test_published_rates_of_missing(replicates):
     options = {"methods": ["wald", "profile", "reference"], "replicates": replicates}
@@ -259,6 +271,8 @@ def test_adding_a_method_changes_no_other_and_seeds_matter():
         ({"given": lambda y: y}, "one number or label"),
         ({"bins": 3}, "given="),
         ({"given": np.ptp, "bins": 1}, "bins is 1"),
+        ({"given": np.ptp, "bins": [[1], [1, 2]]}, "bins is"),
+        ({"checkpoint": 3}, "checkpoint is 3"),
         ({"exact": True}, "continuous"),
         ({"rng": -1}, "rng is -1"),
         ({"executor": "dask"}, "executor is 'dask'"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -13,118 +13,27 @@ import numpy as np
 from objbayes.api.methods import Choice, choose
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, QuantityLike
+from objbayes.api.sources import Source, Subject
 from objbayes.api.study import Study, run_study
-from objbayes.calibration.enumeration import MOST_SAMPLES, Outcomes, every_sample
+from objbayes.calibration.enumeration import MOST_SAMPLES
 from objbayes.calibration.experiment import (
     MOST_REPLICATES,
     Experiment,
-    Trial,
     check_count,
     seed_of,
 )
 from objbayes.calibration.grids import MOST_POINTS, sample_sizes, true_values
-from objbayes.calibration.levels import fitted_at
-from objbayes.calibration.samples import Samples
+from objbayes.calibration.nuisance import fitted_at
+from objbayes.calibration.samples import MOST_VALUES
 from objbayes.calibration.user_functions import Grouping, ignores_order
 from objbayes.errors import ModelError
-from objbayes.models.design import Design
-from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
-from objbayes.models.quantities import Quantity
-from objbayes.models.simulation import like, replicates
-from objbayes.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from objbayes.api.fit import Fit
 
-_MOST_VALUES = 200_000  # observations in one chunk
+_CHUNK, _COSTLY_CHUNK = 1000, 250  # replicates; the second is for three or more parameters
 _PILOT = 2000  # data sets that place the ranges of a conditioning statistic
-
-
-@dataclass(frozen=True)
-class _Subject:
-    """What is observed and what is wanted, in a form that can be sent to another process."""
-
-    own_design: Design | None
-    fit: Fit | None
-    request: QuantityLike
-    size: int
-
-    @property
-    def design(self) -> Design:
-        if self.own_design is not None:
-            return self.own_design
-        assert self.fit is not None
-        return self.fit.design
-
-    @property
-    def quantity(self) -> Quantity:
-        return (self.design if self.fit is None else self.fit).quantity(self.request)
-
-    def simulate(self, u: Array, count: int, rng: np.random.Generator) -> Likelihood:
-        if self.fit is not None and self.own_design is None:
-            return like(self.fit.likelihood, u, count, rng)
-        return replicates(self.design, u, self.size, count, rng)
-
-    def resized(self, size: int) -> _Subject:
-        """Return the same with `size` observations: a design of fixed rows is repeated."""
-        design = self.design
-        if size == self.size:
-            return self
-        if self.fit is not None and design.scheme is None and not self.fit.likelihood.complete:
-            raise ModelError(
-                f"n is {size}, but the censoring of these {self.size} observations says nothing "
-                "about other sizes. Pass censoring= to ob.fit, or design= to ob.coverage."
-            )
-        if design.size is not None:
-            counts, scheme = design.counts, design.scheme
-            if (
-                counts is None
-                or (scheme and scheme.failures)
-                or (counts * size % design.size).any()
-            ):
-                raise ModelError(
-                    f"n is {size}, but the design has {design.size:g} observations. Leave n out; "
-                    "without type II censoring it may also be a multiple of that."
-                )
-            design = design.rows(np.arange(len(counts)), counts * size / design.size)
-        if design.scheme is not None and (design.scheme.failures or 0) > size:
-            raise ModelError(f"n is {size}, too few for {design.scheme.failures} failures.")
-        return replace(self, own_design=design, size=size)
-
-
-@dataclass(frozen=True)
-class _Source:
-    """Simulates the data sets at one true value, or lists them if `exact`."""
-
-    subject: _Subject
-    u: Array
-    exact: bool = False
-    grouping: Grouping | None = None
-
-    def outcomes(self) -> Outcomes | None:
-        design, size, fit = self.subject.design, self.subject.size, self.subject.fit
-        if fit is not None and not fit.likelihood.complete:
-            return None
-        return design.memo.get(
-            ("outcomes", size, *self.u), lambda: every_sample(design, self.u, size)
-        )
-
-    def __call__(self, start: int, count: int, rng: np.random.Generator) -> Trial:
-        subject, weights = self.subject, None
-        if self.exact and (outcomes := self.outcomes()) is not None:
-            z, weights = outcomes.take(start, count)
-            likelihood = Likelihood(subject.design.expanded, z, np.ones(subject.size))
-        else:
-            likelihood = subject.simulate(self.u, count, rng)
-        samples = Samples(likelihood, subject.quantity, subject.simulate)
-        if not np.isfinite(truth := float(samples.value(self.u))):
-            raise ModelError(
-                f"{samples.quantity.name} is {truth} at {subject.design.space.describe(self.u)}, "
-                "so no interval can cover it. Choose other true values, or another quantity."
-            )
-        groups = None if self.grouping is None else self.grouping(likelihood)
-        return Trial(samples, truth, weights, groups)
 
 
 def coverage(
@@ -160,7 +69,7 @@ def coverage(
         raise ModelError("The sample size is missing. Give n=, as a number or a list.")
     request = plan.space.names[0] if of is None else of
     return _study(
-        _Subject(plan, None, request, int(plan.size or 0)),
+        Subject(plan, None, request, int(plan.size or 0)),
         choose(methods, plan.space),
         at=at,
         n=n,
@@ -200,7 +109,7 @@ def fit_coverage(
     if at is None or (isinstance(at, Mapping) and set(space.parameters) - set(at)):
         at = {**_estimates(fit, request), **(at or {})}
     return _study(
-        _Subject(None, fit, request, int(fit.likelihood.size)),
+        Subject(None, fit, request, int(fit.likelihood.size)),
         choose(prior if methods is None else methods, space, prior),
         at=at,
         **options,
@@ -219,7 +128,7 @@ def _estimates(fit: Fit, request: QuantityLike) -> dict[str, Any]:
 
 
 def _study(
-    subject: _Subject,
+    subject: Subject,
     choice: Choice,
     *,
     at: Any,
@@ -229,6 +138,7 @@ def _study(
     bins: Any = None,
     exact: bool | None = None,
     rng: Any = None,
+    executor: Any = None,
     **running: Any,
 ) -> Study:
     check_count("replicates", replicates, MOST_REPLICATES)
@@ -242,26 +152,33 @@ def _study(
         )
     subjects, experiments = [subject.resized(size) for size in sizes], []
     for point, each in product(points, subjects):
-        source = _Source(each, space.point(point))
+        source = Source(each, space.point(point))
         if given is not None:
-            count = max(min(_PILOT, 10 * _MOST_VALUES // each.size), 20)
+            count = max(min(_PILOT, 10 * MOST_VALUES // each.size), 20)
             pilot = each.simulate(source.u, count, np.random.default_rng(seed))
             source = replace(source, grouping=Grouping.of(given, bins, pilot))
         listed = _enumerated(source, choice, exact)
-        usual = 1000 if len(space) < 3 or choice.simulating else 250
-        chunk = max(min(usual, _MOST_VALUES // each.size), 1)
+        chunk = _chunk(each, choice)
         setting = {**point, "n (sample size)" if "n" in point else "n": each.size}
         source = replace(source, exact=bool(listed))
         experiments.append(
             Experiment(setting, source, choice.methods, listed or replicates, chunk, bool(listed))
         )
-    if (choice.functions or given) and running.get("executor") is None:
-        running["executor"] = "serial"  # users' functions need not be safe in threads
+    if (choice.functions or given) and executor is None:
+        executor = "serial"  # users' functions need not be safe in threads
     title = f"{subject.quantity.name} in {subject.design.model!r}"
-    return run_study(title, experiments, rng=seed, **running)
+    return run_study(title, experiments, rng=seed, executor=executor, **running)
 
 
-def _enumerated(source: _Source, choice: Choice, exact: bool | None) -> int:
+def _chunk(subject: Subject, choice: Choice) -> int:
+    """Return the number of replicates to treat at once."""
+    if "calibrated" in choice.names:  # they share their simulations, so more are better
+        return max(min(_CHUNK, 10 * MOST_VALUES // subject.size), 1)
+    usual = _CHUNK if len(subject.design.space) < 3 else _COSTLY_CHUNK
+    return max(min(usual, MOST_VALUES // subject.size), 1)
+
+
+def _enumerated(source: Source, choice: Choice, exact: bool | None) -> int:
     """Return the number of data sets, if they are to be enumerated, and otherwise 0."""
     if exact is not None and not exact:
         return 0

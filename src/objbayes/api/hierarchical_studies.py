@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from objbayes.api.calibrated import SMALLEST_TAIL
 from objbayes.api.hierarchical import Hierarchy
 from objbayes.api.study import Study, run_study
 from objbayes.calibration.experiment import Experiment, Trial, seed_of
 from objbayes.calibration.grids import MOST_POINTS
+from objbayes.calibration.samples import SMALLEST_TAIL
 from objbayes.calibration.tally import Limits
 from objbayes.errors import ModelError, ObjbayesError, unknown_name
 from objbayes.hierarchy.formulas import Formula, Term

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from objbayes.api import rules
+from objbayes.api.censored import posterior
 from objbayes.api.prior import Prior, explicit_density
 from objbayes.asymptotics.data_priors import batch_form
 from objbayes.asymptotics.methods import BAYESIAN, FREQUENTIST
-from objbayes.calibration.credible import Posteriors, one_by_one, posteriors
+from objbayes.calibration.credible import Posteriors, is_improper, posteriors
 from objbayes.calibration.experiment import Method, Trial
 from objbayes.calibration.frequentist import asymptotic_limits
 from objbayes.calibration.samples import Samples, tail_probabilities
@@ -24,6 +25,7 @@ from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
+from objbayes.posterior.distribution import Distribution
 from objbayes.priors.density import Density
 
 # Each is imported when it is first used, and takes (name, trial, level, rng). Every rule of
@@ -35,24 +37,38 @@ METHODS = {
     **dict.fromkeys(BAYESIAN, "api.methods:approximate_limits"),
     "bootstrap": "calibration.frequentist:bootstrap_limits",
 }
-SIMULATING = ("calibrated", "bootstrap")  # their answers are random, so no enumeration is exact
+_SIMULATING = {"calibrated", "bootstrap"}  # their answers are random, so no enumeration is exact
 
 
 def solve(prior: Any, quantity: Quantity, likelihood: Likelihood) -> Posteriors:
-    """Return the posteriors of a batch under anything that `prior=` takes."""
+    """Return the posteriors of a batch, under a `Density` or anything that `prior=` takes.
+
+    What the batch leaves unsolved gets the care of a single fit, with its other routes and priors.
+    """
     design = likelihood.design
-    if (density := explicit_density(design, prior)) is not None:
-        return posteriors(likelihood, quantity, [density])
-    if prior == "auto" and (prior := design.model.default_prior or prior) == "auto":
+    choice = prior if isinstance(prior, Density) else explicit_density(design, prior) or str(prior)
+
+    def fit(one: Likelihood) -> tuple[Distribution, Density]:
+        marginal: Any = posterior(one, choice, quantity)
+        return marginal.distribution, marginal.prior.density
+
+    found = _together(choice, quantity, likelihood)
+    improper = {member for member, failure in found.failures.items() if is_improper(failure)}
+    return found.completed(likelihood, fit, settled=() if choice == "auto" else improper)
+
+
+def _together(choice: Density | str, quantity: Quantity, likelihood: Likelihood) -> Posteriors:
+    design, count = likelihood.design, len(likelihood.members)
+    if isinstance(choice, Density):
+        return posteriors(likelihood, quantity, [choice])
+    rule = (design.model.default_prior or choice) if choice == "auto" else choice
+    if rule == "auto":
         return posteriors(likelihood, quantity, rules.automatic(design, quantity))
-    if prior not in rules.DATA_RULES:
-        return posteriors(likelihood, quantity, [rules.derive(design, prior, quantity)])
-    if (shared := batch_form(prior, likelihood, quantity)) is not None:
-        return posteriors(shared[0], quantity, [replace(shared[1], rule=prior)])
-    return one_by_one(
-        likelihood,
-        lambda one: posteriors(one, quantity, [rules.derive(design, prior, quantity, one)]),
-    )
+    if rule not in rules.DATA_RULES:
+        return posteriors(likelihood, quantity, [rules.derive(design, rule, quantity, likelihood)])
+    if (shared := batch_form(rule, likelihood, quantity)) is not None:
+        return posteriors(shared[0], quantity, [replace(shared[1], rule=rule)])
+    return Posteriors(count, [], {})
 
 
 def solved(prior: Any, samples: Samples) -> Posteriors:
@@ -83,11 +99,16 @@ def first_prior(design: Design, quantity: Quantity) -> Density:
 
 @dataclass(frozen=True)
 class Choice:
-    """The methods of a study by their labels, and what they imply for an enumeration."""
+    """The methods of a study by their labels, with the names and functions among them."""
 
     methods: dict[str, Method]
-    simulating: bool
+    names: set[str]
     functions: list[Callable[..., Any]]  # users' interval functions
+
+    @property
+    def simulating(self) -> bool:
+        """Say whether a method draws data sets of its own."""
+        return bool(self.names & _SIMULATING)
 
 
 def choose(requests: Any, space: Space, prior: Any = "auto") -> Choice:
@@ -124,7 +145,7 @@ def choose(requests: Any, space: Space, prior: Any = "auto") -> Choice:
                 f"The method {request!r} is not a name, a Prior, a log prior density of the "
                 "parameters, or a function from the data to (low, high)."
             )
-    return Choice(methods, any(r in SIMULATING for _, r in pairs), functions)
+    return Choice(methods, {r for _, r in pairs if isinstance(r, str)}, functions)
 
 
 def _label(request: Any) -> str:

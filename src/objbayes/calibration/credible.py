@@ -1,12 +1,13 @@
-"""Posteriors for a batch of data sets, each under the first prior that gives it one."""
+"""Posteriors for a batch of data sets: all at once where that works, and the rest singly."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from objbayes.calibration.tally import Limits, reason
-from objbayes.errors import NoPriorError, ObjbayesError
+from objbayes.errors import ImproperPosteriorError, NoPriorError, ObjbayesError
+from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array
@@ -55,21 +56,48 @@ class Posteriors:
         """Return the quantiles at the three probabilities `p` as limits and an estimate."""
         low, median, high = self.quantile(p)
         source = np.full(self.count, "", dtype=object)
-        for part in self.parts:
-            source[part.members] = part.prior.rule
+        for prior, members in self.by_prior():
+            source[members] = prior.rule
         failures = {member: reason(error) for member, error in self.failures.items()}
         return Limits(low, high, median, cdf, failures, source.astype(str))
+
+    def by_prior(self) -> list[tuple[Density, Array]]:
+        """Return one prior of each rule that was used, and the members that have that rule."""
+        priors = {part.prior.rule: part.prior for part in self.parts}
+        return [
+            (prior, np.concatenate([p.members for p in self.parts if p.prior.rule == rule]))
+            for rule, prior in priors.items()
+        ]
+
+    def completed(
+        self,
+        likelihood: Likelihood,
+        fit: Callable[[Likelihood], tuple[Distribution, Density]],
+        settled: Container[int] = (),
+    ) -> "Posteriors":
+        """Apply `fit` to each data set that has no posterior yet, unless it is `settled`."""
+        parts, failures = list(self.parts), dict(self.failures)
+        left = np.ones(self.count, dtype=bool)
+        for part in parts:
+            left[part.members] = False
+        for member in np.flatnonzero(left).tolist():
+            if member not in settled:
+                one = np.array([member])
+                try:
+                    parts.append(Part(one, *fit(likelihood.subset(one))))
+                    failures.pop(member, None)
+                except ObjbayesError as error:
+                    failures[member] = error.with_traceback(None)
+        return Posteriors(self.count, parts, failures)
 
 
 def posteriors(
     likelihood: Likelihood, quantity: Quantity, priors: Iterable[Density | NoPriorError]
 ) -> Posteriors:
-    """Try each prior on the data sets that the earlier ones left without a posterior."""
+    """Try each prior on the data sets that the earlier ones left with an improper posterior."""
     left, count = likelihood.members, len(likelihood.members)
     parts, failures, refusals = [], dict[int, ObjbayesError](), []
-    # Quadrature along the curved edge of a support costs 25 times as much as lattice points do.
-    edged = likelihood.design.model.law.form.moving and len(likelihood.design.space) > 2
-    route = sample_marginals if edged and count > 1 else marginals
+    route = sample_marginals if _has_edge(likelihood.design, quantity) else marginals
     for prior in priors:
         if isinstance(prior, NoPriorError):
             refusals.append(prior)
@@ -78,8 +106,10 @@ def posteriors(
         result = route(batch, prior, quantity, TOLERANCE)
         if result.distribution is not None:
             parts.append(Part(left[result.solved], result.distribution, prior))
-        failures = {int(left[i]): failures.get(left[i], e) for i, e in result.failures.items()}
-        left = np.array(sorted(failures), dtype=int)
+        for member in left[result.solved].tolist() if failures else ():
+            del failures[member]
+        failures |= {int(left[i]): error for i, error in result.failures.items()}
+        left = left[sorted(i for i, e in result.failures.items() if is_improper(e))]
         if not left.size:
             break
     if not parts and not failures:
@@ -87,17 +117,18 @@ def posteriors(
     return Posteriors(count, parts, failures)
 
 
-def one_by_one(likelihood: Likelihood, solve: Callable[[Likelihood], Posteriors]) -> Posteriors:
-    """Solve each data set by itself, as a prior that depends on the data may require."""
-    parts, failures = [], {}
-    for member in likelihood.members.tolist():
-        try:
-            single = solve(likelihood.subset(np.array([member])))
-        except ObjbayesError as error:
-            failures[member] = error
-            continue
-        parts += [
-            Part(part.members + member, part.distribution, part.prior) for part in single.parts
-        ]
-        failures |= {member + i: error for i, error in single.failures.items()}
-    return Posteriors(len(likelihood.members), parts, failures)
+def is_improper(failure: ObjbayesError) -> bool:
+    """Say whether a failure is the prior's, so that no other route could mend it."""
+    return isinstance(failure, ImproperPosteriorError)
+
+
+def _has_edge(design: Design, quantity: Quantity) -> bool:
+    """Say whether quadrature would have to follow a curved edge, which lattice points need not.
+
+    Along the edge of a support it costs 25 times as much. Beyond that of a chart it misses mass.
+    """
+    form = design.model.law.form
+    if form.atoms:
+        return False
+    charts = design.charts(quantity)
+    return (form.moving and len(design.space) > 2) or not all(c.complete for c in charts[:1])

@@ -7,8 +7,7 @@ import numpy as np
 from objbayes.asymptotics.methods import approximation
 from objbayes.asymptotics.profile import Profile
 from objbayes.calibration.experiment import Trial
-from objbayes.calibration.levels import draws_for
-from objbayes.calibration.samples import Samples, tail_probabilities
+from objbayes.calibration.samples import Samples, pieces, tail_probabilities
 from objbayes.calibration.tally import Limits, reason
 from objbayes.models.design import distinct_rows
 from objbayes.models.likelihood import Likelihood
@@ -17,7 +16,6 @@ from objbayes.posterior.optimum import maximum_likelihood
 from objbayes.priors.density import Density
 
 _BEYOND = 5  # resamples outside each limit of the bootstrap: 199 in all at the level 0.95
-_MOST_VALUES = 200_000  # observations that are resampled at once
 _HUGE = np.finfo(float).max / 4  # stands for an infinite estimate, so that quantiles interpolate
 
 
@@ -54,16 +52,22 @@ def bootstrap_limits(method: str, trial: Trial, level: float, rng: np.random.Gen
     """Return percentiles of the m.l.e. over data sets drawn at the m.l.e."""
     samples: Samples = trial.data
     p = tail_probabilities(level)[::2, 0]
-    draws, best = draws_for(p[0], _BEYOND), _profile(samples).best
-    members = np.setdiff1d(samples.likelihood.members, list(best.failures))
-    limits = np.full((2, len(samples)), np.nan)
-    step = max(_MOST_VALUES // (draws * len(samples.likelihood.weights)), 1)
-    for start in range(0, len(members), step):
-        some = members[start : start + step]
-        again = samples.simulate(best.u[some].T, len(some) * draws, rng)
-        values = samples.value(_estimates(again)).reshape(draws, len(some)).T
+    draws = samples.draws_for(p[0], _BEYOND)
+    if samples.likelihood.smooth:  # then an estimate that is not regular is on the boundary
+        best = _profile(samples).best
+        u, failures = best.u.T, _reasons(best.failures)
+    else:
+        u, failures = _estimates(samples.likelihood), {}
+    members = np.setdiff1d(samples.likelihood.members, list(failures))
+    limits, step = np.full((2, len(samples)), np.nan), max(samples.batch // draws, 1)
+    for some in (members[start : start + step] for start in range(0, len(members), step)):
+        again = (
+            samples.simulate(u[:, some], len(some) * count, rng)
+            for count in pieces(draws, samples.batch)
+        )
+        values = samples.value(np.hstack([*map(_estimates, again)])).reshape(draws, len(some)).T
         known = np.isnan(values).mean(1) < 0.5
         if known.any():
             kept = values[known].clip(-_HUGE, _HUGE)
             limits[:, some[known]] = np.nanquantile(kept, p, axis=1, method="weibull")
-    return Limits(limits[0], limits[1], samples.value(best.u.T), None, _reasons(best.failures))
+    return Limits(limits[0], limits[1], samples.value(u), None, failures)

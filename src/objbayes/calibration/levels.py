@@ -2,137 +2,159 @@
 
 The limit at level p misses at the rate Pr(U < p), where U is the posterior cdf at the true value.
 So the level that misses at the rate p is the p-quantile of U. Its law is simulated with the
-quantity at the uncorrected limit and the nuisance parameters at their best fit given that value,
-which is where the limit has to be right.
+quantity at the limit and the nuisance parameters at their best fit given that value, which is where
+the limit has to be right. As the correction moves the limit, the level is a fixed point.
 """
 
 from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from objbayes.calibration.credible import Part, Posteriors
-from objbayes.calibration.samples import Samples
+from objbayes.calibration.executors import results
+from objbayes.calibration.experiment import seed_of
+from objbayes.calibration.nuisance import fitted_at
+from objbayes.calibration.samples import Samples, pieces, tail_probabilities
+from objbayes.calibration.tally import Limits
 from objbayes.errors import AccuracyError
 from objbayes.models.likelihood import Likelihood
-from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, Points, quietly, stack
-from objbayes.numerics.peaks import climb
-from objbayes.posterior.modes import first_modes
-from objbayes.posterior.target import Target
+from objbayes.numerics.arrays import Array, quietly
 from objbayes.priors.density import Density
 
 Solver = Callable[[Likelihood], Posteriors]
 
-_CHUNK = 1000
 _MOST_INACCURATE = 0.1  # share of simulated data sets whose posterior may be out of reach
-_STEPS = 4  # from the mode to a limit
-_NEAR, _FAR = 5, np.array([0.35, 0.65])  # the replicates that simulate for all of a study's chunk
-_BEYOND = 10  # of the data sets that each of them draws fall outside the limit
-_EFFECTIVE = 2  # of them settle most of the misses, which sets the Monte Carlo error
+_EXTREME = 1e-9  # the smallest tail area that is told from 0
+
+# Simulated data sets outside a limit. With 150 the rate of missing is right to 8% of itself;
+# posteriors of three or more parameters cost too much for that.
+_BEYOND, _BEYOND_IF_COSTLY = 150, 25
+_WIDEST_TAIL = 0.075  # a wider one gets as many draws as this
+_PARTS = 8  # of the draws, which run side by side
+_REPEATED = 4  # one part in this many is drawn again at a nearby limit, to see the level follow it
+_NUDGE = 0.4  # the distance to that limit, as a normal score
+_STEEPEST = 0.7  # the largest slope that is believed
+
+# In a study, a few replicates simulate for all.
+_NEAR, _FAR = 5, np.array([0.35, 0.65])  # how many are near the limit, and the ranks of the others
+_BEYOND_IN_STUDY = 10
+_EFFECTIVE = 2  # of the few settle most of the misses, which sets the Monte Carlo error
 
 
-@quietly
-def fitted_at(likelihood: Likelihood, prior: Density, quantity: Quantity, x: Array) -> Array:
-    """Return u, of shape (Q, d, members), at the posterior mode given that the quantity is x."""
-    design, members = likelihood.design, likelihood.members
-    charts = design.charts(quantity)
-    chart = prior.chart if prior.chart in charts else (charts or [design.plain_chart])[0]
-    target = Target(likelihood, prior, chart)
-    peak = first_modes(target)[0]
-    if not charts:  # the quantity cannot be held fixed
-        return np.repeat(peak.x.T[None], len(x), axis=0)
-    covariance = peak.basis @ peak.basis.mT
-    slope = covariance[:, 1:, 0] / covariance[:, :1, 0]
-    spread = np.sqrt(
-        np.diagonal(covariance, axis1=1, axis2=2)[:, 1:] - slope * covariance[:, 1:, 0]
-    )
-    points = []
-    for goal in quantity.scale.coordinate(x):
-        stride = np.where(np.isfinite(goal), goal - peak.x[:, 0], 0.0) / _STEPS
-        v, rest, move = peak.x[:, 0], peak.x[:, 1:], 0.5 * slope * stride[:, None]
-        basis = np.nan_to_num(spread, nan=0.1)[:, None] * np.eye(rest.shape[1])
-        for _ in range(_STEPS):
-            v = v + stride
+def _scores(
+    samples: Samples, solve: Solver, u: Array, counts: list[int], seed: int, executor: Any = None
+) -> Array:
+    """Return the posterior cdf at the truth as a normal score, for data sets drawn at u.
 
-            def section(who: Array, others: Points, v: Array = v) -> Array:
-                return target(who, [v[None, who], *others])
-
-            if rest.size:
-                ahead = section(members, (rest + move).T[:, None])[0]
-                start = np.where(np.isfinite(ahead)[:, None], rest + move, rest)
-                found = climb(section, members, start, basis, spacing=0.05, tolerance=0.01)
-                rest, move, basis = found.x, found.x - rest, found.basis
-        points.append(stack(chart.to_u(v, *rest.T), v.shape))
-    return np.array(points)
-
-
-def simulated_level(
-    samples: Samples, solve: Solver, u: Array, p: float, draws: int, rng: np.random.Generator
-) -> float:
-    """Return the p-quantile of the posterior cdf at the truth, over data sets drawn at u.
-
-    It is conditional on there being a posterior, as there is for the data in hand.
+    They are drawn `counts` at a time. The score is NaN where there is no posterior.
     """
-    truth, values, inaccurate = float(samples.value(u)), [], 0
-    for start in range(0, draws if np.isfinite(truth) else 0, _CHUNK):
-        found = solve(samples.simulate(u, min(_CHUNK, draws - start), rng))
-        inaccurate += sum(isinstance(error, AccuracyError) for error in found.failures.values())
-        values.append(found.cdf(truth))
-    cdf = np.concatenate([[], *values])
-    cdf = cdf[np.isfinite(cdf)]
-    if inaccurate > _MOST_INACCURATE * draws or len(cdf) < draws / 2:
+    truth, draws = float(samples.value(u)), sum(counts)
+
+    def simulated(number: int) -> tuple[Array, int]:
+        found = solve(samples.simulate(u, counts[number], np.random.default_rng([seed, number])))
+        inaccurate = sum(isinstance(error, AccuracyError) for error in found.failures.values())
+        return found.cdf(truth), inaccurate
+
+    cdf, inaccurate = np.full(draws, np.nan), (0,)
+    if np.isfinite(truth):
+        with closing(results(simulated, range(len(counts)), executor)) as parts:
+            cdfs, inaccurate = zip(*parts, strict=True)
+        cdf = np.concatenate(cdfs)
+    if sum(inaccurate) > _MOST_INACCURATE * draws or np.isnan(cdf).mean() > 0.5:
         raise AccuracyError(
-            f"The limit cannot be calibrated: only {len(cdf)} of {draws} data sets simulated at "
-            f"{samples.likelihood.design.space.describe(u)} have a posterior that can be computed. "
-            "Use the interval without calibration, or more data."
+            f"The limit cannot be calibrated: only {np.isfinite(cdf).sum()} of {draws} data sets "
+            f"simulated at {samples.likelihood.design.space.describe(u)} have a posterior that can "
+            "be computed. Use the interval without calibration, or more data."
         )
-    # Ties, which discrete data make, count by half.
-    distinct, counts = np.unique(cdf.clip(1e-9, 1 - 1e-9), return_counts=True)
-    ranks = (np.cumsum(counts) - 0.5 * counts + 0.5) / (len(cdf) + 1)
-    return float(ndtr(np.interp(ndtri(p), ndtri(ranks), ndtri(distinct))))
+    return np.asarray(ndtri(cdf.clip(_EXTREME, 1 - _EXTREME)))
 
 
-def draws_for(p: float, beyond: int) -> int:
-    """Return the number of simulations of which `beyond` fall outside the level p."""
-    return round(beyond / min(p, 1 - p)) - 1
+def _quantile(scores: Array, z: Array | float) -> Array:
+    """Return the quantiles at levels Phi(z), given that there is a posterior, as for the data.
+
+    Ties, which discrete data make, count by half.
+    """
+    distinct, counts = np.unique(scores[np.isfinite(scores)], return_counts=True)
+    ranks = (np.cumsum(counts) - 0.5 * counts + 0.5) / (counts.sum() + 1)
+    return np.asarray(np.interp(z, ndtri(ranks), distinct))
 
 
-@quietly
-def shared_levels(
-    samples: Samples,
-    part: Part,
-    solve: Solver,
-    p: Array,
-    truth: float,
-    rng: np.random.Generator,
-) -> tuple[Array, float]:
-    """Return corrected levels (Q, members) for a study, and the relative variance that they add.
+def corrected_level(samples: Samples, part: Part, solve: Solver, p: float, seed: int) -> float:
+    """Return the level at which the limit of one data set has the probability p of coverage."""
+    likelihood, z = samples.likelihood, float(ndtri(p))
+    beyond = _BEYOND if len(likelihood.design.space) < 3 else _BEYOND_IF_COSTLY
+    draws = samples.draws_for(min(p, 1 - p, _WIDEST_TAIL), beyond)
+    counts = pieces(draws, min(-(-draws // _PARTS), samples.batch))
+
+    def scores(level: float, counts: list[int]) -> Array:
+        limit = part.distribution.quantile(np.full((1, 1), ndtr(level)))
+        u = fitted_at(likelihood, part.prior, samples.quantity, limit)[0, :, 0]
+        return _scores(samples, solve, u, counts, seed)
+
+    first = scores(z, counts)
+    shift, slope = float(_quantile(first, z)) - z, 0.0
+    if not _discrete(samples):  # a secant step, which the same random numbers make precise
+        nudge, around = np.copysign(_NUDGE, shift), z + np.linspace(-0.3, 0.3, 13)
+        second = scores(z + nudge, counts[: -(-len(counts) // _REPEATED)])
+        change = _quantile(second, around) - _quantile(first[: len(second)], around)
+        slope = min(change.mean() / nudge, _STEEPEST)
+    return float(ndtr(z + shift / (1 - slope)))
+
+
+@dataclass(frozen=True)
+class SharedLevels:
+    """Corrects the levels of a study's replicates, which have the posteriors `found`.
 
     Simulating for every replicate would take thousands of times as long. A few simulate, and each
     other takes the level of the one fitted nearest to it. Most of the few are those whose limit
     almost meets the truth, because only there can the level turn a hit into a miss.
     """
-    count = len(part.members)
-    limits = part.distribution.quantile(np.repeat(p[:, None], count, axis=1))
-    points = fitted_at(
-        samples.likelihood.subset(part.members), part.prior, samples.quantity, limits
-    )
-    order = np.argsort(part.distribution.tails(np.full((1, count), truth))[0, 0], kind="stable")
-    levels = np.full(limits.shape, np.nan)
-    for i, (level, u) in enumerate(zip(p.tolist(), points, strict=True)):
-        tail = min(level, 1 - level)
-        ranks = np.append(level + tail * np.linspace(-0.5, 0.5, _NEAR), _FAR)
-        leaders = np.unique(order[(ranks * count).astype(int)])
-        found = {}
-        for leader in leaders:
-            try:
-                found[leader] = simulated_level(
-                    samples, solve, u[:, leader], level, draws_for(level, _BEYOND), rng
-                )
-            except AccuracyError:
-                found[leader] = np.nan
+
+    samples: Samples
+    found: Posteriors
+    truth: float
+    rng: np.random.Generator
+
+    def limits(self, level: float, solver: Callable[[Density], Solver]) -> Limits:
+        """Return each replicate's calibrated interval. solver(prior) gives further posteriors."""
+        nominal, count = tail_probabilities(level), len(self.samples)
+        draws = self.samples.draws_for(nominal[0, 0], _BEYOND_IN_STUDY)
+        p, noise = np.repeat(nominal, count, axis=1), 0.0
+        for prior, members in self.found.by_prior():
+            for i in (0, 2):
+                p[i, members] = self._levels(prior, members, solver(prior), nominal[i, 0], draws)
+            noise += len(members) ** 2 / (count * _EFFECTIVE * draws)
+        limits, lost = self.found.limits(np.nan_to_num(p, nan=0.5), None), np.isnan(p).any(0)
+        why = "AccuracyError: The limit cannot be calibrated."
+        failures = {**dict.fromkeys(np.flatnonzero(lost).tolist(), why), **limits.failures}
+        low = np.where(lost, np.nan, limits.low)
+        return replace(limits, low=low, failures=failures, noise=noise)
+
+    @quietly
+    def _levels(self, prior: Density, members: Array, solve: Solver, p: float, draws: int) -> Array:
+        samples, cdf, tail = self.samples, self.found.cdf(self.truth)[members], min(p, 1 - p)
+        # The fixed point is one step from the level that would be right for the whole chunk.
+        start = p
+        if len(members) * tail >= _NEAR and not _discrete(samples):
+            start = np.nanquantile(cdf, p).clip(_EXTREME, 1 - _EXTREME)
+        limits = self.found.quantile(np.full((1, 1), start))[:, members]
+        u = fitted_at(samples.likelihood.subset(members), prior, samples.quantity, limits)[0]
+        ranks = np.append(p + tail * np.linspace(-0.5, 0.5, _NEAR), _FAR)
+        leaders = np.unique(np.argsort(cdf, kind="stable")[(ranks * len(members)).astype(int)])
+        levels, counts = np.full(len(leaders), np.nan), pieces(draws, samples.batch)
+        for i, leader in enumerate(leaders):
+            with suppress(AccuracyError):
+                scores = _scores(samples, solve, u[:, leader], counts, seed_of(self.rng), "serial")
+                levels[i] = ndtr(_quantile(scores, ndtri(p)))
         unit = np.ptp(np.nanquantile(u, [0.25, 0.75], axis=1), axis=0)[:, None, None] + 1e-12
         distance = (((u[:, None] - u[:, leaders, None]) / unit) ** 2).sum(0)
-        levels[i] = np.array(list(found.values()))[np.fmin(distance, np.inf).argmin(0)]
-    return levels, count / (_EFFECTIVE * draws_for(p[0], _BEYOND))
+        return np.asarray(levels[np.fmin(distance, np.inf).argmin(0)])
+
+
+def _discrete(samples: Samples) -> bool:
+    """Say whether the data are counts, for which U jumps and no fixed point is sought."""
+    return samples.likelihood.design.model.law.form.discrete

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from objbayes.errors import ModelError
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.memo import Memo
 from objbayes.numerics.symbolic import Program
+
+SMALLEST_TAIL = 0.001
+MOST_VALUES = 200_000  # observations that are simulated at once
+_MOST_SIMULATED = 100_000_000  # observations behind one limit
 
 # simulate(u, count, rng) draws data sets at u, of shape (d,), or (d, P) for P points in turn.
 Simulator = Callable[[Array, int, np.random.Generator], Likelihood]
@@ -33,8 +38,35 @@ class Samples:
     @quietly
     def value(self, u: Array) -> Array:
         """Return the quantity at points u of shape (d, ...)."""
-        program = Program([self.quantity.value], self.likelihood.design.space.u)
+        design, value = self.likelihood.design, self.quantity.value
+        program = design.memo.get(("program", value), lambda: Program([value], design.space.u))
         return np.asarray(stack(program(*u), u[0].shape)[0])
+
+    def draws_for(self, tail: float, beyond: int) -> int:
+        """Return the number of simulations of which `beyond` fall in a tail, within the limits."""
+        if tail < 0.999 * SMALLEST_TAIL:
+            raise ModelError(
+                f"A tail of {tail:.2g} is too small to calibrate or bootstrap by simulation; the "
+                f"limit is {SMALLEST_TAIL}. Use a lower level, or another method."
+            )
+        draws, size = round(beyond / tail) - 1, self.likelihood.size
+        if draws * size > _MOST_SIMULATED:
+            raise ModelError(
+                f"One limit would need {draws:,} simulated data sets of {size:,.0f} observations; "
+                f"the limit is {_MOST_SIMULATED:,} observations in all. With so much data, the "
+                "posterior's own interval needs no correction."
+            )
+        return draws
+
+    @property
+    def batch(self) -> int:
+        """The most data sets like these to simulate at once."""
+        return max(MOST_VALUES // int(self.likelihood.size), 1)
+
+
+def pieces(total: int, most: int) -> list[int]:
+    """Split `total` into parts of at most `most`."""
+    return [min(most, total - start) for start in range(0, total, most)]
 
 
 def tail_probabilities(level: float) -> Array:

@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -109,18 +110,13 @@ class Grouping:
         if bins is None or (isinstance(bins, int | np.integer) and 1 < bins <= MOST_GROUPS):
             count = bins or _DEFAULT_BINS
             bins = np.quantile(np.array(values, float), np.arange(1, count) / count, method="lower")
-        edges = np.asarray(bins)
-        if (
-            edges.dtype.kind not in "iuf"
-            or edges.ndim != 1
-            or np.isnan(edges).any()
-            or len(edges) >= MOST_GROUPS
-        ):
+        numbers = np.iterable(bins) and all(isinstance(x, Real) and x == x for x in bins)
+        if not numbers or len(bins) >= MOST_GROUPS:
             raise ModelError(
                 f"bins is {bins!r}. Give a number of groups from 2 to {MOST_GROUPS}, or a list of "
                 "the values that divide them."
             )
-        return Grouping(function, sorted({-np.inf, *edges.astype(float).tolist(), np.inf}))
+        return Grouping(function, sorted({-np.inf, *map(float, bins), np.inf}))
 
     def __call__(self, likelihood: Likelihood) -> Array:
         """Return each data set's group, in JSON."""
