@@ -7,21 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from objbayes.api.storage import Stored
+from objbayes.api import sharing
+from objbayes.api.storage import Kept, Stored
+from objbayes.output.frames import data_frame
 from objbayes.output.writing import PathLike, Records, csv_text, json_text, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _later(name: str) -> Any:
-    return resolve_name(f"objbayes.{name}")
-
-
-class Tabular:
+class Tabular(Kept):
     """A result with `to_dict`. These methods pass their further arguments on to it."""
 
     def _plain(self: Any, *args: Any, **options: Any) -> Any:
@@ -37,7 +34,7 @@ class Tabular:
 
     def to_frame(self, *args: Any, backend: str = "pandas", **options: Any) -> Any:
         """Return the summary as a data frame of "pandas", "polars" or "pyarrow"."""
-        return _later("output.frames:data_frame")(self._records(*args, **options), backend)
+        return data_frame(self._records(*args, **options), backend)
 
     def to_json(self, path: PathLike | None = None, **options: Any) -> str:
         """Return the summary as strict JSON, and write it to `path` if there is one."""
@@ -76,11 +73,10 @@ class MarginalOutput(Tabular, Stored):
         ]
 
     def plot(
-        self, level: float = 0.95, *, kind: str = "equal-tailed", ax: Axes | None = None
+        self: Any, level: float = 0.95, *, kind: str = "equal-tailed", ax: Axes | None = None
     ) -> Axes:
         """Draw the posterior with its interval shaded, and the prior's shape where it has one."""
-        axes: Axes = _later("api.pictures:posterior")(self, level, kind, ax)
-        return axes
+        return sharing.pictures.posterior(self, level, kind, ax)
 
 
 class FitOutput(Tabular, Stored):
@@ -92,7 +88,7 @@ class FitOutput(Tabular, Stored):
         `kind` is "posterior" (of=, level=), "priors" (of=, priors=), "joint" (of=, levels=),
         "probability" (level=), "return_level" (level=), "coverage" (of=) or "significance" (of=).
         """
-        return _later("api.pictures:draw")(self, kind, ax, options)
+        return sharing.pictures.draw(self, kind, ax, options)
 
     def report(
         self,
@@ -110,12 +106,12 @@ class FitOutput(Tabular, Stored):
         Coverage is measured on `replicates` simulated data sets: by default as many as take a few
         seconds, and 0 leaves it out.
         """
-        page = _later("api.reports:page")(self, of, level, kind, title, replicates, rng)
+        page = sharing.reports.page(self, of, level, kind, title, replicates, rng)
         return write_whole(path, page)
 
     def to_arviz(self, draws: int = 4000, *, rng: Any = 0) -> Any:
         """Return equally weighted draws from the joint posterior, as ArviZ's `DataTree`."""
-        return _later("api.inference_data:tree")(self, draws, rng)
+        return sharing.inference_data.tree(self, draws, rng)
 
 
 class HierarchyOutput(FitOutput):
@@ -127,7 +123,7 @@ class HierarchyOutput(FitOutput):
         `kind` is "forest" (level=, outcome=), "shrinkage" (outcome=), "posterior" (of=, level=)
         or "priors" (of=, priors=).
         """
-        return _later("api.pictures:draw")(self, kind, ax, options)
+        return sharing.pictures.draw(self, kind, ax, options)
 
 
 class MultinomialOutput(Tabular, Stored):
@@ -138,8 +134,7 @@ class MultinomialOutput(Tabular, Stored):
     ) -> Axes:
         """Draw the median and interval of the quantities `of`, by default the cells."""
         records = [r for r in self._records(of, level) if of or r["quantity"] != "a"]
-        axes: Axes = _later("api.pictures:summary")(records, level, ax)
-        return axes
+        return sharing.pictures.summary(records, level, ax)
 
 
 class JointOutput(Stored):
@@ -153,8 +148,7 @@ class JointOutput(Stored):
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the highest-density regions of two parameters, by default the first two."""
-        axes: Axes = _later("api.pictures:joint")(self, of, levels, ax)
-        return axes
+        return sharing.pictures.joint(self, of, levels, ax)
 
 
 class StudyOutput(Tabular):
@@ -167,13 +161,12 @@ class StudyOutput(Tabular):
             for method, figures in point["methods"].items()
         ]
 
-    def plot(self, x: str | None = None, *, ax: Axes | None = None) -> Axes:
+    def plot(self: Any, x: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw each method's coverage against the setting `x`, by default the one that varies.
 
         A study of one point has its coverage drawn against the nominal level.
         """
-        axes: Axes = _later("api.pictures:coverage")(self, x, ax)
-        return axes
+        return sharing.pictures.coverage(self, x, ax)
 
 
 class SignificanceOutput(Stored):
@@ -181,18 +174,16 @@ class SignificanceOutput(Stored):
 
     def plot(self, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
         """Draw the p-value against the hypothesised value, and mark the interval."""
-        axes: Axes = _later("api.pictures:significance")([self], level, ax)
-        return axes
+        return sharing.pictures.significance([self], level, ax)
 
 
 class PriorOutput(Stored):
     """For a prior."""
 
-    def export(self, target: str, path: PathLike | None = None) -> str:
+    def export(self: Any, target: str, path: PathLike | None = None) -> str:
         """Return self-contained source for "stan", "pymc" or "numpyro", and write it to `path`."""
-        return _deliver(_later("api.exports:source")(self, target), path)
+        return _deliver(sharing.exports.source(self, target), path)
 
-    def numpyro(self) -> dict[str, Any]:
+    def numpyro(self: Any) -> dict[str, Any]:
         """Inside a NumPyro model, declare the parameters under this prior, and return them."""
-        values: dict[str, Any] = _later("api.exports:in_numpyro")(self)
-        return values
+        return sharing.exports.in_numpyro(self)

@@ -14,7 +14,7 @@ from objbayes.cli.readers import SAMPLED, Grid, Rows
 from objbayes.errors import DataError
 
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|overall|pooled):?", re.IGNORECASE)
-_UNITS = re.compile(r"([(\[](?![-.,\d]+.$).*[)\]])?")  # in brackets, or nothing
+_UNITS = re.compile(r"-?|[(\[](?![-.,\d]+.$).*[)\]]")
 _FOOT = 3  # rows at the end that may be summaries
 _UNLIKELY = 0.01  # the chance below which a row that equals a sum is taken for that sum
 
@@ -72,7 +72,8 @@ def _header_line(top: Rows) -> int:
 
 
 def _units(row: list[str]) -> bool:
-    return all(map(_UNITS.fullmatch, row))
+    """Say whether a row holds only units in brackets, with a dash for a column that has none."""
+    return all(map(_UNITS.fullmatch, row)) and row != ["-"]
 
 
 def _even_out(source: str, header: list[str], rows: Rows) -> None:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
-
 from objbayes.errors import ModelError, unknown_name
 from objbayes.output.writing import Records
 
@@ -12,6 +10,8 @@ _BACKENDS = ("pandas", "polars", "pyarrow")
 
 def data_frame(records: Records, backend: Any) -> Any:
     """Return a frame of the library `backend`, with one row for each record."""
+    import narwhals.stable.v2 as nw
+
     if backend not in _BACKENDS:
         raise ModelError(unknown_name("data frame library", backend, _BACKENDS))
     names = dict.fromkeys(name for record in records for name in record)

@@ -11,6 +11,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from objbayes.output.plots.style import SHARED_STATE
 from objbayes.output.tables import Table
 
 _STYLE = """
@@ -50,7 +51,7 @@ def latex_text(text: str) -> str:
 
 def _image(figure: Figure, description: str, tight: bool = False) -> str:
     file = io.BytesIO()
-    with rc_context({"svg.hashsalt": "objbayes"}), warnings.catch_warnings():
+    with SHARED_STATE, rc_context({"svg.hashsalt": "objbayes"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(

@@ -5,8 +5,6 @@ import io
 import json
 import math
 import os
-import secrets
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,29 +17,36 @@ Records: TypeAlias = Sequence[Mapping[str, Any]]
 
 def write_whole(path: PathLike, content: str | bytes) -> Path:
     """Write a file beside `path` and rename it, so that a failure leaves any old file as it was."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"The path is {path!r:.60}. Give the name of a file to write.")
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".{secrets.token_hex(8)}.part"
+    path = Path(path).expanduser()
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device is not replaced
-            Path(path).write_bytes(data)
-            return Path(path)
-        try:
-            with draft.open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        if path.exists() and not path.is_file():  # a pipe or device is not replaced
+            path.write_bytes(data)
+        else:
+            _replace(path.resolve(), data)
     except OSError as error:
         raise DataError(
             f"{path} cannot be written: {error.strerror}. Name a file in a folder that exists and "
             "that you may write to."
         ) from None
-    return Path(path)
+    return path
+
+
+def _replace(target: Path, data: bytes) -> None:
+    draft = target.parent / f".{os.urandom(8).hex()}.part"
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                target.open("ab").close()  # renaming would override a file's write protection
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def json_text(result: Any) -> str:

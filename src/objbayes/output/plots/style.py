@@ -1,10 +1,12 @@
 """What all the pictures share. Nothing here changes Matplotlib's global settings."""
 
 from collections.abc import Sequence
+from threading import RLock
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from objbayes.errors import ModelError
@@ -16,6 +18,8 @@ BLUE, ORANGE = COLOURS[:2]
 GREY = "#666666"
 # Users' names are shown as they are, and never read as mathematics or run by LaTeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+# Held while using what Matplotlib shares between threads: pyplot, settings and the formula parser.
+SHARED_STATE = RLock()
 
 
 def pen(index: int) -> dict[str, Any]:
@@ -23,12 +27,17 @@ def pen(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
 
 
+def _figure(width: float, height: float) -> Figure:
+    with SHARED_STATE:
+        import matplotlib.pyplot as plt
+
+        return plt.figure(figsize=(width, height), layout="constrained")
+
+
 def axes(ax: Axes | None, height: float = 3.8) -> Axes:
     """Return `ax`, or the axes of a new pyplot figure."""
     if ax is None:
-        import matplotlib.pyplot as plt
-
-        return plt.subplots(figsize=(6.4, height), layout="constrained")[1]
+        return _figure(6.4, height).add_subplot()
     if not isinstance(ax, Axes):
         raise ModelError(f"ax is {ax!r:.60}. Give one Matplotlib Axes, or leave it out.")
     return ax
@@ -42,11 +51,9 @@ def panels(ax: Any, count: int) -> list[Axes]:
         return [axes(one) for one in given]
     if count == 1:
         return [axes(None)]
-    import matplotlib.pyplot as plt
-
     columns = 2 if count in (2, 4) else 3
     rows = -(-count // columns)
-    figure = plt.figure(figsize=(4.6 * columns, 3.3 * rows), layout="constrained")
+    figure = _figure(4.6 * columns, 3.3 * rows)
     return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import objbayes
-from objbayes.api import pictures, rivals
+from objbayes.api import rivals
 from objbayes.api.fit import Fit
 from objbayes.api.marginal import Marginal
-from objbayes.api.wording import methods_paragraph, reason_for
+from objbayes.api.sharing import pictures
+from objbayes.api.sharing.wording import methods_paragraph, reason_for
 from objbayes.errors import ModelError, ObjbayesError
 from objbayes.output.page import Page, latex_text, picture
 from objbayes.output.plots import densities, forests

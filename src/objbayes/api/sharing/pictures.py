@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from objbayes.api import goodness, rivals
+from objbayes.api import rivals
 from objbayes.api.fit import Fit
 from objbayes.api.marginal import Marginal, check_level
 from objbayes.api.prior import Prior
+from objbayes.api.sharing import goodness
 from objbayes.api.study import Study
 from objbayes.errors import ModelError, unknown_name
 from objbayes.numerics.arrays import Array, stack
