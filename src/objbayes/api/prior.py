@@ -210,7 +210,7 @@ def prior(
         assert isinstance(chosen, Prior)
         return chosen
     if of is None:
-        return Prior(plan, rules.overall(plan))
+        return Prior(plan, rules.first(rules.overall_options(plan)))
     refusals: list[Exception] = []
     for option in rules.automatic(plan, quantity):
         if isinstance(option, Density):

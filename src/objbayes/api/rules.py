@@ -1,6 +1,6 @@
 """The table of rule names, and how `prior=` becomes a density."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
@@ -86,7 +86,8 @@ def derive(
             standard = derive(design, rule, offset.standard)
         except NoPriorError as refusal:
             raise type(refusal)(offset.named(str(refusal))) from None
-        return design.memo.get((rule, quantity), lambda: offset.carry(standard))
+        if standard.near is None:
+            return design.memo.get((rule, quantity), lambda: offset.carry(standard))
     arguments = (design,) if rule in OVERALL_RULES else (design, quantity)
 
     def attempt() -> Any:
@@ -105,7 +106,7 @@ def derive(
 
     result = design.memo.get((rule, *arguments[1:], repr(options)), attempt)
     if isinstance(result, Density):
-        return result
+        return result.near(likelihood) if result.near and likelihood is not None else result
     raise result[0](result[1])
 
 
@@ -117,11 +118,11 @@ def automatic(
     Rules that depend on the data are left out unless there is a `likelihood`.
     """
     model = design.model
-    first = [model.default_prior] if model.default_prior else []
+    own = [model.default_prior] if model.default_prior else []
     special = _regression(design)
     order = (special.auto_order(design, quantity) if special else None) or AUTO_ORDER
     order = [rule for rule in order if rule != "independence_jeffreys" or not _knotted(design)]
-    for rule in dict.fromkeys([*first, *order]):
+    for rule in dict.fromkeys([*own, *order]):
         options = {"rough": True} if rule == "jeffreys" and _knotted(design) else {}
         if likelihood is not None or rule not in DATA_RULES:
             try:
@@ -180,10 +181,10 @@ def overall_options(
     yield from automatic(design, quantity, likelihood)
 
 
-def overall(design: Design, likelihood: Likelihood | None = None) -> Density:
-    """Return the first of `overall_options` that exists."""
+def first(options: Iterable[Density | NoPriorError]) -> Density:
+    """Return the first of `options` that exists, or raise the first refusal."""
     refusals = []
-    for option in overall_options(design, likelihood):
+    for option in options:
         if isinstance(option, Density):
             return option
         refusals.append(option)

@@ -16,7 +16,16 @@ from objbayes.models.rules import continuous_log_odds
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.symbolic import Expr, Program, constant, substitute, variable
 from objbayes.numerics.symbolic.expression import square
-from objbayes.numerics.symbolic.functions import absolute, exp, floor, log, seamless, sigmoid, sign, softplus
+from objbayes.numerics.symbolic.functions import (
+    absolute,
+    exp,
+    floor,
+    log,
+    seamless,
+    sigmoid,
+    sign,
+    softplus,
+)
 from objbayes.numerics.symbolic.special import log_difference
 from objbayes.numerics.tables import direct, tabulated
 

@@ -106,10 +106,13 @@ def continuous_log_odds(
     s = np.where(np.isfinite(low) | np.isfinite(high), s, cut)
     _, first, line = np.unique(given, axis=1, return_index=True, return_inverse=True)
     line = line.ravel()
-    table = np.zeros((len(s), len(first)))
-    table[np.arange(len(s)), line] = s
+    order = np.argsort(line, kind="stable")
+    rank = np.empty_like(line)  # of each cut among those on its line
+    rank[order] = np.arange(len(s)) - np.searchsorted(line[order], line[order])
+    table = np.zeros((rank.max() + 1, len(first)))
+    table[rank, line] = s
     curves = density_curves(density, given[:, first], low[first], high[first])
-    below, above = curves.tails(table)[:, np.arange(len(s)), line]
+    below, above = curves.tails(table)[:, rank, line]
     odds = np.log(below / above)
     far = np.flatnonzero((np.abs(odds) > 9) & np.isfinite(s))
     if far.size:  # integrate the small tail by itself, in steps that its slope sets

@@ -11,6 +11,7 @@ from numpy.polynomial import chebyshev
 
 from objbayes.numerics.arrays import Array, stack
 from objbayes.numerics.symbolic import Expr, Operation, constant
+from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import asinh
 
 MOST_VARIABLES = 3
@@ -18,6 +19,9 @@ _HALF_RANGE = 32  # tiles on each side of 0, in asinh(x)
 _POINTS = {1: 14, 2: 12, 3: 8}
 _DEEPEST = {1: 4, 2: 2, 3: 1}
 _UNBUILT = -1
+_FAR = 3.0  # in asinh(x); in several variables, tiles beyond are met by probes, and are not split
+_SCOUTS = np.array([-0.95, 0.95])
+_STENCIL = np.array([1.0, -1.0, 2.0, -2.0])
 
 
 class Table:
@@ -106,32 +110,44 @@ class Table:
             self._derived[orders] = result / self._half ** sum(orders)
         return self._derived[orders]
 
+    def _sample(self, nodes: Array, middle: Array, half: Array) -> Array:
+        """Evaluate the function on the product of `nodes` in each tile, which is the last axis."""
+        d = self._dimension
+        grid = np.array(list(product(nodes, repeat=d))).T
+        values = self._of_asinh((middle[:, None] + grid[:, :, None] * half).reshape(d, -1))
+        return values.reshape(*(len(nodes),) * d, -1)
+
     def _build(self, cell: Array, level: Array) -> None:
         """Build the tiles of `level` that hold `cell`, or mark them to be split."""
         d, size = self._dimension, len(self._nodes)
-        span = self._cells >> level
+        span, cube = self._cells >> level, tuple(range(d))
         *corners, level = np.unique(np.vstack([cell // span * span, level]), axis=1)
         corner, span = np.array(corners), self._cells >> level
         half = 0.5 * span / self._cells
         middle = corner / self._cells - _HALF_RANGE + half
-        grid = np.array(list(product(self._nodes, repeat=d))).T
-        x = np.sinh(middle[:, None] + grid[:, :, None] * half)
-        values = self._function(x.reshape(d, -1)).reshape(*(size,) * d, -1)
+        far = (np.abs(middle) > _FAR).any(0) & (d > 1)
+        values, live = np.full((*(size,) * d, len(half)), np.nan), np.ones(len(half), dtype=bool)
+        if far.any():  # a few points show that most of these cannot be computed at all
+            live[far] = np.isfinite(self._sample(_SCOUTS, middle[:, far], half[far])).all(cube)
+        if live.any():
+            values[..., live] = self._sample(self._nodes, middle[:, live], half[live])
         coefficients = values
         for axis in range(d):
             coefficients = _along(self._fit, coefficients, axis)
-        cube = tuple(range(d))
         error = sum(np.abs(coefficients.take([-2, -1], axis)).max(cube) for axis in cube)
         allowed = self._tolerance * 30 ** (d - 1) + 1e-10 * np.abs(values).max(cube)
-        final = (error <= allowed) | (span == 1) | ~np.isfinite(values).any(cube)
+        final = (error <= allowed) | (span == 1) | far | ~np.isfinite(values).any(cube)
         coefficients = np.where(
             error <= (1 if self._edges else 1e4) * allowed, coefficients, np.nan
         )
         number = len(self._half) + np.cumsum(final) - 1
-        self._middle = np.hstack([self._middle, middle[:, final]])
-        self._half = np.append(self._half, half[final])
-        self._coefficients = np.concatenate([self._coefficients, coefficients[..., final]], -1)
-        self._derived = {}
+        # One assignment, so that an interrupt cannot leave the arrays out of step.
+        self._middle, self._half, self._coefficients, self._derived = (
+            np.hstack([self._middle, middle[:, final]]),
+            np.append(self._half, half[final]),
+            np.concatenate([self._coefficients, coefficients[..., final]], -1),
+            {},
+        )
         for i in range(len(level)):
             region = tuple(slice(c, c + span[i]) for c in corner[:, i])
             self._index[region] = number[i] if final[i] else _UNBUILT - level[i] - 1
@@ -152,11 +168,19 @@ def tabulated(
     return direct(function, len(x))(*x)
 
 
+def is_costly(expression: Expr) -> bool:
+    """Say whether `expression` holds a table in several variables, where a stray probe is dear."""
+    return any(
+        node.op and node.op.name == "table" and sum(a.value is None for a in node.args) > 1
+        for node in ordered([expression])
+    )
+
+
 def _slope(function: Callable[[Array], Array], axis: int, step: float) -> Callable[[Array], Array]:
     def slope(x: Array) -> Array:
-        move = step * np.eye(len(x))[axis, :, None]
-        near, far = (function(x + k * move) - function(x - k * move) for k in (1, 2))
-        return np.asarray((8 * near - far) / (12 * step))
+        moves = step * np.eye(len(x))[axis, :, None, None] * _STENCIL[:, None]
+        values = function((x[:, None] + moves).reshape(len(x), -1)).reshape(len(_STENCIL), -1)
+        return np.asarray((8 * (values[0] - values[1]) - (values[2] - values[3])) / (12 * step))
 
     return slope
 

@@ -7,6 +7,7 @@ from typing import Any
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.functions import trace_scalar
+from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.separable import marked_error
 from objbayes.numerics.symbolic import Expr
 from objbayes.numerics.symbolic.sums import collected
@@ -19,7 +20,9 @@ class Density:
     A rule that works in a chart also gives the log density `in_chart`, in that chart's w. `error`
     is the numerical error of the log density, and `notes` are remarks for the user. For a
     reference prior, `limit` says what the compact sets did: "factorises" and "proper" (conditional
-    priors) need none, "unique" is the same for all that were tried, and "depends" is not.
+    priors) need none, "unique" is the same for all that were tried, and "depends" is not. A
+    rule whose solution has an arbitrary starting point gives `near`, which starts it from a batch
+    of data instead.
     """
 
     rule: str
@@ -29,6 +32,7 @@ class Density:
     error: float = 0.0
     notes: tuple[str, ...] = ()
     limit: str | None = None
+    near: Callable[[Likelihood], "Density"] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "error", max(self.error, marked_error(self.log)))
