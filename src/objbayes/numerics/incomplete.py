@@ -15,7 +15,7 @@ from objbayes.numerics.arrays import Array
 _HUGE_SHAPE = 1e10  # past it a beta's logit is normal, and SciPy takes milliseconds a point
 _TINY = 1e-200
 _FAR = 600.0  # exp(-_FAR) is still a normal number
-_TERMS = 24
+_TERMS = np.arange(1.0, 25.0)[:, None]
 
 
 def _flat(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -41,21 +41,28 @@ def log1mexp(x: Any) -> Any:
     return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
+def _fraction(tops: list[Array], bottoms: list[Array]) -> Array:
+    """Return top / (bottom + top / (bottom + ...)), taking the rows of each list in turn."""
+    rest = np.zeros(1)
+    for row in range(len(_TERMS) - 1, -1, -1):
+        for top, bottom in zip(tops[::-1], bottoms[::-1], strict=True):
+            rest = top[row] / (bottom[row] + rest)
+    return rest
+
+
 def _far_lower_gamma(a: Array, t: Array) -> Array:
     from scipy.special import gammaln
 
-    x, rest = np.exp(t), np.zeros(len(t))
-    for k in range(_TERMS, 0, -1):
-        rest = -(a + k - 1) * x / (a + 2 * k - 1 + k * x / (a + 2 * k + rest))
+    x, k = np.exp(t), _TERMS
+    rest = _fraction([-(a + (k - 1)) * x, k * x], [a + 2 * k - 1, a + 2 * k])
     return np.asarray(a * t - x - gammaln(a + 1) - np.log1p(rest / a))
 
 
 def _far_upper_gamma(a: Array, t: Array) -> Array:
     from scipy.special import gammaln
 
-    x, rest = np.exp(t), np.zeros(len(t))
-    for k in range(_TERMS, 0, -1):
-        rest = k * (a - k) / (x + 2 * k + 1 - a + rest)
+    x, k = np.exp(t), _TERMS
+    rest = _fraction([k * (a - k)], [x + 2 * k + 1 - a])
     return np.where(x == np.inf, -np.inf, a * t - x - gammaln(a) - np.log(x + 1 - a + rest))
 
 
@@ -101,12 +108,10 @@ def _far_beta(a: Array, b: Array, t: Array) -> Array:
     from scipy.special import betaln
 
     log_x, log_rest = -np.logaddexp(0, -t), -np.logaddexp(0, t)
-    x, rest = np.exp(log_x), np.zeros(len(t))
-    for k in range(_TERMS, -1, -1):
-        even = (k + 1) * (b - k - 1) * x / ((a + 2 * k + 1) * (a + 2 * k + 2))
-        rest = (
-            -(a + k) * (a + b + k) * x / ((a + 2 * k) * (a + 2 * k + 1)) / (1 + even / (1 + rest))
-        )
+    x, k = np.exp(log_x), _TERMS
+    j = k - 1
+    odd = -(a + j) * (a + b + j) * x / ((a + 2 * j) * (a + 2 * j + 1))
+    rest = _fraction([odd, k * (b - k) * x / ((a + 2 * j + 1) * (a + 2 * k))], [k**0, k**0])
     return np.asarray(a * log_x + b * log_rest - np.log(a) - betaln(a, b) - np.log1p(rest))
 
 

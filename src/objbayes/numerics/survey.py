@@ -99,8 +99,13 @@ class Survey:
 
 
 def allowed_error(log_mass: Array, allowance: Array, tolerance: float) -> Array:
-    """Turn the log of an absolute `allowance` into a relative error of at least `tolerance`."""
-    return np.asarray(np.fmax(np.fmin(np.exp(allowance - log_mass), _LOOSEST), tolerance))
+    """Turn the log of an absolute `allowance` into a relative error of at least `tolerance`.
+
+    A faint line gets less than its allowance, as it also shapes the curve through its neighbours.
+    """
+    spare = allowance - log_mass
+    faint = _LOOSEST * np.exp(0.4 * np.maximum(spare, 0))
+    return np.asarray(np.fmax(np.fmin(np.exp(spare), np.fmin(faint, 2.0)), tolerance))
 
 
 def survey(

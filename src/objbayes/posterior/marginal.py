@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
-from objbayes.models.charts import Chart
+from objbayes.models.charts import Chart, orbit_chart
 from objbayes.models.domains import between, real
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
@@ -50,8 +50,18 @@ def exactly(
 
 
 def _chart(likelihood: Likelihood, prior: Density, quantity: Quantity) -> Chart | None:
-    charts = likelihood.design.charts(quantity)
-    return prior.chart if prior.chart in charts else next(iter(charts), None)
+    design = likelihood.design
+    charts = design.charts(quantity)
+    chart = prior.chart if prior.chart in charts else next(iter(charts), None)
+    if not design.identical or (chart is not None and chart.linear):
+        return chart
+
+    def along_an_orbit() -> Chart | None:
+        joint = (g for g in design.model.law.symmetry.generators if np.count_nonzero(g.rate) > 1)
+        found = (orbit_chart(design.space, quantity, g.pivot, g.rate) for g in joint)
+        return next(filter(None, found), None)
+
+    return design.memo.get(("orbit chart", quantity), along_an_orbit) or chart
 
 
 def _is_plain(chart: Chart) -> bool:
@@ -68,8 +78,8 @@ def marginals(
     chart = _chart(likelihood, prior, quantity)
     if chart is not None:
         # Nested quadrature is slow at the edge of a chart, and where a ratio's denominator is 0.
-        easy = d <= 2 or design.identical or _is_plain(chart)
-        if (d > 2 or not design.identical) and (easy or chart.complete):
+        easy = design.identical or (d <= 2 and chart.complete) or _is_plain(chart)
+        if (d > 2 or not design.identical) and (easy or chart.complete) and not chart.sheared:
             plan = plan_for_chart(likelihood, prior, chart)
             wanted = plan is not None and (easy or len(plan.chart.w) <= 2)
             if wanted and (result := exactly(likelihood, prior, plan, tolerance)):

@@ -17,10 +17,10 @@ from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.modes import climb_from, first_modes
 from objbayes.posterior.propriety import (
     limit_of,
-    probe_collapse,
     probe_corners,
     probe_frontier,
     probe_rays,
+    probe_scales,
 )
 from objbayes.posterior.runaway import probe_runaway
 from objbayes.posterior.target import Target
@@ -150,7 +150,7 @@ def _nesting(likelihood: Likelihood, chart: Chart) -> list[int]:
 def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
     """Find each member's highest mode and other modes, and the members with no proper posterior."""
     members, chart = target.likelihood.members, target.chart
-    if not chart.linear:  # every point would cost a root search, and far ones the most
+    if chart.sheared or not chart.linear:  # far points would each cost a long root search
         plain = target.likelihood.design.plain_chart
         peak, others, failures = locate(Target(target.likelihood, target.prior, plain))
         moved = _seen_in(chart, peak)
@@ -169,7 +169,7 @@ def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
     directions = {
         **probe_corners(target, members, peak),
         **probe.divergences,
-        **probe_collapse(target),
+        **probe_scales(target),
         **probe_runaway(target.likelihood, target.prior, peak.value),
     }
     failures = {m: improper(target.prior, d) for m, d in directions.items()}
@@ -184,11 +184,8 @@ def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
 def _seen_in(chart: Chart, peak: Peak) -> Peak:
     """Carry a peak from the coordinates u to those of `chart`."""
     u = np.moveaxis(peak.x, -1, 0)
-    w, gradient = (stack(f(*u), u[0].shape) for f in (chart.to_w, chart.gradient))
-    first = np.moveaxis(gradient, 0, -1)[..., None, :] @ peak.basis
-    basis = np.concatenate([first, peak.basis[..., chart.kept, :]], axis=-2)
-    value = peak.value - np.log(np.abs(gradient[chart.replaced]))
-    return Peak(np.moveaxis(w, 0, -1), value, basis, peak.converged)
+    w, slopes = np.moveaxis(stack(chart.to_w(*u), u[0].shape), 0, -1), chart.inverse_jacobian(u)
+    return Peak(w, peak.value - np.linalg.slogdet(slopes)[1], slopes @ peak.basis, peak.converged)
 
 
 def _inaccurate(chart: Chart, error: float) -> AccuracyError:
