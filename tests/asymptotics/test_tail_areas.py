@@ -12,6 +12,7 @@ from scipy import optimize, special, stats
 import objbayes as ob
 from objbayes import datasets
 from objbayes.asymptotics.pivots import Pivot
+from objbayes.asymptotics.profile import Profile
 from objbayes.models.simulation import like
 from objbayes.posterior.optimum import maximum
 
@@ -209,7 +210,7 @@ def test_type_one_censoring_covers():
     fit, count = ob.fit("weibull", time, event=np.arange(20) < 10), 20_000
     batch = like(fit.likelihood, maximum(fit.likelihood), count, np.random.default_rng(0))
     truth = np.array([[fit.mle["shape"]]])
-    misses = (Pivot(batch, fit.quantity("shape")).tails(truth) < 0.025).sum((1, 2))
+    misses = (Pivot(Profile(batch, fit.quantity("shape"))).tails(truth) < 0.025).sum((1, 2))
     # r alone misses 3.4% and 1.8%. The formula's own error is allowed 0.1%.
     assert stats.binom.ppf(1e-6, count, 0.024) <= misses.min()
     assert misses.max() <= stats.binom.isf(1e-6, count, 0.026)
@@ -218,7 +219,7 @@ def test_type_one_censoring_covers():
 def test_a_batch_is_its_members():
     fit = ob.fit("poisson", [1, 0, 0, 1])
     batch = like(fit.likelihood, maximum(fit.likelihood), 200, np.random.default_rng(0))
-    pivot = Pivot(batch, fit.quantity("rate"))
+    pivot = Pivot(Profile(batch, fit.quantity("rate")))
     limits, totals = pivot.quantile(np.array([[0.025], [0.975]])), batch.z[0].sum(0)
     assert set(pivot.failures) == set(np.flatnonzero(totals == 0))
     assert np.isnan(limits[:, totals == 0]).all()

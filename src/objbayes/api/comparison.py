@@ -1,12 +1,25 @@
 """The Bayesian and frequentist answers for one quantity, side by side."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from objbayes.api.marginal import check_level
 from objbayes.api.presentation import Tabular, _flat
-from objbayes.errors import ObjbayesError
+from objbayes.api.prior import QuantityLike
+from objbayes.api.significance import significance_on
+from objbayes.asymptotics.profile import Profile
+from objbayes.errors import AccuracyError, ModelError, ObjbayesError, unknown_name
 from objbayes.output.tables import Table, significant
 from objbayes.output.writing import Records
+
+if TYPE_CHECKING:
+    from objbayes.api.fit import Fit
+
+_METHODS = ("bayes_rstar", "rstar", "lugannani_rice", "profile", "wald")
 
 
 class Comparison(Tabular):
@@ -48,8 +61,10 @@ class Comparison(Tabular):
         return row
 
     def __getitem__(self, method: str) -> dict[str, Any]:
+        if method in self.refusals:
+            raise AccuracyError(self.refusals[method])
         if method not in self.rows:
-            raise KeyError(self.refusals.get(method, method))
+            raise ModelError(unknown_name("method in this comparison", method, self.rows))
         return self.rows[method]
 
     def to_dict(self) -> dict[str, Any]:
@@ -90,3 +105,20 @@ class Comparison(Tabular):
 
     def _repr_html_(self) -> str:
         return self.table().html()
+
+
+def compare(
+    fit: Fit, quantity: QuantityLike, level: float = 0.95, *, value: float | None = None
+) -> Comparison:
+    """Set the posterior beside its approximations and the frequentist answers.
+
+    With `value`, also give each one's probability on either side of it.
+    """
+    check_level(level)
+    if value is not None and not (isinstance(value, Real) and value == value):
+        raise ModelError(f"value is {value!r}. Give the number to test, such as 0.")
+    found = fit.quantity(quantity)
+    profile = Profile(fit.likelihood, found)
+    others = {method: partial(significance_on, fit, profile, method) for method in _METHODS}
+    answers = {"posterior": lambda: fit[found], **others}
+    return Comparison(found.name, fit.title, answers, level, value)

@@ -157,7 +157,7 @@ class Fit(FitOutput):
         self, quantity: QuantityLike, level: float = 0.95, *, value: float | None = None
     ) -> Any:
         """Set the Bayesian and frequentist intervals for a quantity side by side."""
-        return _later("significance:compare")(self, quantity, level, value=value)
+        return _later("comparison:compare")(self, quantity, level, value=value)
 
     @property
     def title(self) -> str:

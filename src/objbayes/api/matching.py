@@ -14,7 +14,7 @@ from objbayes.api.methods import first_prior
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.api.storage import Stored, recorded
-from objbayes.calibration.expansion import STEP, Expansion
+from objbayes.calibration.matching.terms import STEP, Expansion
 from objbayes.errors import AccuracyError, ModelError, unknown_name
 from objbayes.models.design import Design
 from objbayes.models.model import Model

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 from objbayes.api import rules
 from objbayes.api.censored import posterior
 from objbayes.api.prior import Prior, explicit_density
-from objbayes.asymptotics.data_priors import batch_form
 from objbayes.asymptotics.methods import BAYESIAN, FREQUENTIST
 from objbayes.calibration.credible import Posteriors, is_improper, posteriors
 from objbayes.calibration.experiment import Method, Trial
@@ -26,6 +25,8 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
 from objbayes.posterior.distribution import Distribution
+from objbayes.posterior.marginal import affordable
+from objbayes.priors import wasserman
 from objbayes.priors.density import Density
 
 # Each is imported when it is first used, and takes (name, trial, level, rng). Every rule of
@@ -66,8 +67,9 @@ def _together(choice: Density | str, quantity: Quantity, likelihood: Likelihood)
         return posteriors(likelihood, quantity, rules.automatic(design, quantity))
     if rule not in rules.DATA_RULES:
         return posteriors(likelihood, quantity, [rules.derive(design, rule, quantity, likelihood)])
-    if (shared := batch_form(rule, likelihood, quantity)) is not None:
-        return posteriors(shared[0], quantity, [replace(shared[1], rule=rule)])
+    if rule == "wasserman" and affordable(likelihood, len(design.space)):
+        retained, density = wasserman.in_likelihood(likelihood)
+        return posteriors(retained, quantity, [density])
     return Posteriors(count, [], {})
 
 

@@ -31,13 +31,13 @@ OVERALL_RULES = {
 QUANTITY_RULES = {
     "reference": "priors.reference:reference_prior",
     "iterated_reference": "priors.reference:iterated_reference_prior",
-    "matching": "calibration.matching_prior:matching_prior",
+    "matching": "calibration.matching.prior:matching_prior",
 }
 DATA_RULES = {
-    "strong_matching": "asymptotics.data_priors:strong_matching_prior",
-    "data_jeffreys": "asymptotics.data_priors:data_jeffreys_prior",
-    "box_cox": "asymptotics.data_priors:box_cox_prior",
-    "wasserman": "asymptotics.data_priors:wasserman_prior",
+    "strong_matching": "asymptotics.strong_matching:strong_matching_prior",
+    "data_jeffreys": "asymptotics.data_jeffreys:data_jeffreys_prior",
+    "box_cox": "priors.box_cox:box_cox_prior",
+    "wasserman": "priors.wasserman:wasserman_prior",
     "resolution": "priors.shapes:resolution_prior",
 }
 RULES = {**QUANTITY_RULES, **OVERALL_RULES, **DATA_RULES}

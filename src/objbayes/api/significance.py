@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from objbayes.api import rules
 from objbayes.api.choice import posterior
@@ -14,9 +15,10 @@ from objbayes.api.presentation import SignificanceOutput
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.asymptotics import methods
 from objbayes.asymptotics.expansions import Edgeworth
-from objbayes.asymptotics.pivots import WALD, Pivot
+from objbayes.asymptotics.pivots import Pivot
 from objbayes.asymptotics.profile import Profile
-from objbayes.asymptotics.regularity import not_applicable
+from objbayes.asymptotics.regularity import NotApplicableError
+from objbayes.asymptotics.wald import Wald, normal_density
 from objbayes.errors import AccuracyError, ModelError, unknown_name
 from objbayes.models.observations import as_numbers
 from objbayes.models.quantities import Quantity
@@ -24,7 +26,6 @@ from objbayes.numerics.arrays import Array, quietly
 from objbayes.output.tables import Table, significant
 
 if TYPE_CHECKING:
-    from objbayes.api.comparison import Comparison
     from objbayes.api.fit import Fit
 
 _KINDS = ("equal-tailed", "lower", "upper")
@@ -94,9 +95,9 @@ class Significance(SignificanceOutput):
 
     def _refusal(self, place: str) -> AccuracyError:
         if isinstance(self._approximation, Edgeworth):
-            return not_applicable(f"the series is not a distribution at {place}")
+            return NotApplicableError(f"the series is not a distribution at {place}")
         extra = ", or the formula leaves [0, 1]" * self.method.endswith("rice")
-        return not_applicable(
+        return NotApplicableError(
             f"on the way to {place} the constrained maximum reaches a boundary, has several modes "
             f"or is lost in rounding{extra}"
         )
@@ -119,7 +120,7 @@ class Significance(SignificanceOutput):
 
     def ppf(self, p: Any) -> Any:
         """Return the limit that has confidence `p` below it."""
-        p = np.asarray(p, dtype=float)
+        p = as_numbers(p, "The probabilities").reshape(np.shape(p))
         if not ((p >= 0) & (p <= 1)).all():
             raise ModelError(f"ppf takes probabilities from 0 to 1, not {p}.")
         scale = self._profile.quantity.scale
@@ -154,15 +155,12 @@ class Significance(SignificanceOutput):
     @quietly
     def statistics(self, value: Any) -> Statistics:
         """Return the Wald statistic, r, q, r* and the Lugannani-Rice tail area at `value`."""
-        from scipy.special import ndtr
-
-        def statistic(method: str) -> Any:
-            return self._apply(Pivot.on(self._profile, method, self._density).statistic, value)
-
-        wald, r, rstar = map(statistic, ("wald", "profile", "rstar"))
+        profile = self._profile
+        pivots = Wald(profile), Pivot(profile, "profile"), Pivot(profile, "rstar", self._density)
+        wald, r, rstar = (self._apply(pivot.statistic, value) for pivot in pivots)
         log_ratio = r * (rstar - r)
         difference = np.where(r == 0, rstar, -np.expm1(-log_ratio) / r)
-        area = ndtr(r) + np.exp(-r * r / 2) / np.sqrt(2 * np.pi) * difference
+        area = ndtr(r) + normal_density(r) * difference
         return Statistics(wald, r, r * np.exp(log_ratio), rstar, area)
 
     def to_dict(self, level: float = 0.95, kind: str = "equal-tailed") -> dict[str, Any]:
@@ -227,39 +225,20 @@ def significance(
     """
     method = str(method).lower().replace("-", "_")
     method = _ALIASES.get(method, method)
-    methods.check_method(method)
-    if prior is not None and method in (*WALD, "profile"):
-        raise ModelError(f"The method {method} uses no prior. Leave prior= out, or use 'rstar'.")
+    if method not in (known := [*methods.FREQUENTIST, *methods.BAYESIAN]):
+        raise ModelError(unknown_name("method", method, known))
     if prior is not None and method in methods.FREQUENTIST:
+        if f"bayes_{method}" not in known:
+            raise ModelError(f"The method {method} uses no prior. Leave it out, or use 'rstar'.")
         method = f"bayes_{method}"
-    found = fit.quantity(quantity)
-    profile = Profile(fit.likelihood, found)
+    return significance_on(fit, Profile(fit.likelihood, fit.quantity(quantity)), method, prior)
+
+
+def significance_on(
+    fit: Fit, profile: Profile, method: str, prior: PriorLike | None = None
+) -> Significance:
+    """Apply a method to a profile of the fit's likelihood, which other methods may share."""
     for refusal in profile.failures.values():
         raise refusal
-    chosen = _prior_for(fit, found, prior) if method in methods.BAYESIAN else None
+    chosen = _prior_for(fit, profile.quantity, prior) if method in methods.BAYESIAN else None
     return Significance(profile, method, chosen)
-
-
-def compare(
-    fit: Fit, quantity: QuantityLike, level: float = 0.95, *, value: float | None = None
-) -> Comparison:
-    """Set the posterior beside its approximations and the frequentist answers.
-
-    With `value`, also give each one's probability on either side of it.
-    """
-    from objbayes.api.comparison import Comparison
-
-    check_level(level)
-    if value is not None and not (isinstance(value, int | float | np.number) and value == value):
-        raise ModelError(f"value is {value!r}. Give the number to test, such as 0.")
-    found = fit.quantity(quantity)
-    profile = Profile(fit.likelihood, found)
-
-    def by(method: str) -> Significance:
-        bayesian = method in methods.BAYESIAN
-        return Significance(profile, method, _prior_for(fit, found, None) if bayesian else None)
-
-    answers: dict[str, Callable[[], Any]] = {"posterior": lambda: fit[found]}
-    for method in ("bayes_rstar", "rstar", "lugannani_rice", "profile", "wald"):
-        answers[method] = lambda method=method: by(method)  # type: ignore[misc]
-    return Comparison(found.name, fit.title, answers, level, value)

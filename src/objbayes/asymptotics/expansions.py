@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from objbayes.asymptotics.profile import Profile, Step
-from objbayes.asymptotics.regularity import not_applicable
-from objbayes.asymptotics.summits import solve
+from objbayes.asymptotics.regularity import NotApplicableError
+from objbayes.asymptotics.wald import normal_density
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves
 from objbayes.numerics.lines import Accuracy, trace_lines
+from objbayes.numerics.matrices import solve
 from objbayes.priors.density import Density
 
 _KNOTS = 0.06 * np.array([-4.0, -3, -2, -1, 0, 1, 2, 3, 4])  # in standard errors
@@ -41,7 +42,7 @@ class Laplace:
             self._members = members[curves.lines[good]]
             self._curves = curves.subset(good) if good.any() else None
         for member in np.setdiff1d(members, self._members):
-            self.failures[int(member)] = not_applicable(
+            self.failures[int(member)] = NotApplicableError(
                 "the Laplace marginal has infinite mass, or the profile likelihood ends where "
                 "much of its mass remains"
             )
@@ -114,7 +115,7 @@ class Edgeworth:
 
     def _standardised(self, x: Array) -> tuple[Array, Array]:
         w = np.clip((x - self.centre) / self.se, -50, 50)
-        return w, np.exp(-w * w / 2) / np.sqrt(2 * np.pi)
+        return w, normal_density(w)
 
     @quietly
     def tails(self, x: Array) -> Array:

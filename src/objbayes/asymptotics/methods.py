@@ -1,23 +1,23 @@
 """The table of asymptotic methods."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Protocol
 
-from objbayes.asymptotics import pivots
 from objbayes.asymptotics.expansions import Edgeworth, Laplace
+from objbayes.asymptotics.pivots import Pivot
 from objbayes.asymptotics.profile import Profile
-from objbayes.errors import ModelError, ObjbayesError, unknown_name
+from objbayes.asymptotics.regularity import NotApplicableError
+from objbayes.asymptotics.wald import Wald
 from objbayes.numerics.arrays import Array
 from objbayes.priors.density import Density
-
-FREQUENTIST = pivots.METHODS
-BAYESIAN = ("bayes_rstar", "bayes_lugannani_rice", "laplace", "edgeworth", "cornish_fisher")
 
 
 class Approximation(Protocol):
     """Arguments and results have shape (Q, members), with NaN where the method does not apply."""
 
     @property
-    def failures(self) -> dict[int, ObjbayesError]:
+    def failures(self) -> Mapping[int, NotApplicableError]:
         """Why the method applies nowhere, for each such member."""
 
     def tails(self, x: Array) -> Array:
@@ -30,19 +30,22 @@ class Approximation(Protocol):
         """Return the values with probability or confidence `p` below them, for 0 < p < 1."""
 
 
-def check_method(method: str) -> None:
-    """Refuse a name that is not a method."""
-    if method not in (*FREQUENTIST, *BAYESIAN):
-        raise ModelError(unknown_name("method", method, [*FREQUENTIST, *BAYESIAN]))
+FREQUENTIST: dict[str, Callable[[Profile], Approximation]] = {
+    "wald": Wald,
+    "plain_wald": partial(Wald, plain=True),
+    "profile": partial(Pivot, method="profile"),
+    "rstar": partial(Pivot, method="rstar"),
+    "lugannani_rice": partial(Pivot, method="lugannani_rice"),
+}
+BAYESIAN: dict[str, Callable[[Profile, Density], Approximation]] = {
+    "bayes_rstar": lambda profile, prior: Pivot(profile, "rstar", prior),
+    "bayes_lugannani_rice": lambda profile, prior: Pivot(profile, "lugannani_rice", prior),
+    "laplace": Laplace,
+    "edgeworth": Edgeworth,
+    "cornish_fisher": Edgeworth,
+}
 
 
 def approximation(profile: Profile, method: str, prior: Density | None = None) -> Approximation:
-    """Apply a method to a batch. The Bayesian ones need a `prior`."""
-    check_method(method)
-    if method in FREQUENTIST:
-        return pivots.Pivot.on(profile, method)
-    if prior is None:
-        raise ModelError(f"The method {method} approximates a posterior. Give it a prior.")
-    if method.startswith("bayes_"):
-        return pivots.Pivot.on(profile, method.removeprefix("bayes_"), prior)
-    return (Laplace if method == "laplace" else Edgeworth)(profile, prior)
+    """Apply a frequentist method to a batch or, given a `prior`, a Bayesian one."""
+    return FREQUENTIST[method](profile) if prior is None else BAYESIAN[method](profile, prior)

@@ -1,56 +1,37 @@
-"""Tail probabilities and limits from the Wald statistic, r, r* and the Lugannani-Rice formula."""
+"""Tail probabilities and limits from r, r* and the Lugannani-Rice formula."""
 
 from functools import cached_property
 
 import numpy as np
 from scipy.special import erfcx, ndtr, ndtri, ndtri_exp
 
+from objbayes.asymptotics.inversion import Inversion
 from objbayes.asymptotics.profile import Profile, Step
-from objbayes.asymptotics.summits import solve
 from objbayes.asymptotics.tangent import Canonical
-from objbayes.errors import ModelError, unknown_name
-from objbayes.models.likelihood import Likelihood
-from objbayes.models.quantities import Quantity
+from objbayes.asymptotics.wald import normal_density
 from objbayes.numerics.arrays import Array, quietly
+from objbayes.numerics.matrices import solve
 from objbayes.priors.density import Density
-
-WALD = ("wald", "plain_wald")  # on the scale where the quantity is unbounded, and on its own
-METHODS = (*WALD, "profile", "rstar", "lugannani_rice")
 
 # Rounding swamps log(q / r) / r near the m.l.e., where it is interpolated through these points.
 _NEAR = 0.06, 0.5  # their spacing in standard errors, which grows with the rounding error
-_UNDERFLOW = 40.0  # a normal tail beyond this is 0
 _KNOTS = np.array([-3.0, -2, -1, 1, 2, 3])
 _INTERPOLATE = np.linalg.inv(np.vander(_KNOTS))
+_UNDERFLOW = 40.0  # a normal tail beyond this is 0
 
 
 class Pivot:
     """A statistic that is nearly standard normal at the true value, and decreases in the quantity.
 
-    With a `prior`, r* and Lugannani-Rice approximate the posterior instead. Arrays have shape
-    (Q, members), and are NaN where the formula does not apply; `failures` explains the members
-    for which it applies nowhere.
+    `method` is "profile" (r), "rstar" or "lugannani_rice". With a `prior`, the last two approximate
+    the posterior instead. Arrays have shape (Q, members), and are NaN where the formula does not
+    apply; `failures` explains the members for which it applies nowhere.
     """
 
-    def __init__(
-        self,
-        likelihood: Likelihood,
-        quantity: Quantity,
-        method: str = "rstar",
-        prior: Density | None = None,
-        profile: Profile | None = None,
-    ) -> None:
-        if method not in METHODS:
-            raise ModelError(unknown_name("method", method, METHODS))
-        self.method, self.prior, self.scale = method, prior, quantity.scale
-        self.profile = profile or Profile(likelihood, quantity)
-        self.failures = self.profile.failures
-        self._at = self.profile.supremum if method == "profile" else self.profile.at
-
-    @classmethod
-    def on(cls, profile: Profile, method: str, prior: Density | None = None) -> "Pivot":
-        """Make a pivot from a profile that is at hand."""
-        return cls(profile.likelihood, profile.quantity, method, prior, profile)
+    def __init__(self, profile: Profile, method: str = "rstar", prior: Density | None = None):
+        self.profile, self.method, self.prior = profile, method, prior
+        self.scale, self.failures = profile.quantity.scale, profile.failures
+        self._at = profile.supremum if method == "profile" else profile.at
 
     @cached_property
     def canonical(self) -> Canonical:
@@ -120,10 +101,6 @@ class Pivot:
     @quietly
     def statistic(self, x: Array) -> Array:
         """Return the statistic at values `x` of the quantity."""
-        if self.method == "wald":
-            return np.asarray((self.profile.centre - self.scale.coordinate(x)) / self.profile.se)
-        if self.method == "plain_wald":
-            return np.asarray((self.profile.estimate - x) / self.profile.estimate_se)
 
         def evaluate(members: Array, v: Array) -> Array:
             step = self._at(members, v)
@@ -132,116 +109,38 @@ class Pivot:
 
         return self.profile.each(evaluate, self.scale.coordinate(x))
 
+    def _reached(self, x: Array, z: Array) -> Array:
+        """Replace a statistic that is out of reach by an infinity, where its tail is 0 anyway."""
+        lost = np.isnan(z) & ~np.isnan(x + self.profile.centre)
+        for side in (-1, 1) if lost.any() else ():
+            target = np.where(lost.any(0), side * _UNDERFLOW, np.nan)[None]
+            edge = Pivot(self.profile, "profile")._solve(target)
+            z = np.where(lost & (side * (edge - self.scale.coordinate(x)) > 0), side * np.inf, z)
+        return z
+
+    def _solve(self, target: Array) -> Array:
+        """Return the v at which the statistic is `target`."""
+        return self.profile.each(Inversion(self.profile, self._statistic, self._at), target)
+
     @quietly
     def tails(self, x: Array) -> Array:
         """Return the confidence below `x` and above it, stacked."""
-        z = self.statistic(x)
-        lost = np.isnan(z) & ~np.isnan(x + self.profile.centre)
-        if lost.any():  # the profile may be out of reach only where the answer is 0 anyway
-            v, first_order = self.scale.coordinate(x), Pivot.on(self.profile, "profile")
-            for side in (-1, 1):
-                target = np.where(lost.any(0), side * _UNDERFLOW, np.nan)[None]
-                edge = self.profile.each(first_order._limits, target)
-                z = np.where(lost & (side * (edge - v) > 0), side * np.inf, z)
+        z = self._reached(x, self.statistic(x))
         return np.stack([ndtr(-z), ndtr(z)])
 
     @quietly
     def density(self, x: Array) -> Array:
         """Return the derivative of the confidence below `x`."""
         profile, v = self.profile, self.scale.coordinate(x)
-        if self.method == "plain_wald":
-            z, slope = self.statistic(x), 1 / profile.estimate_se
-        else:
-            h = 1e-2 * (profile.se + 0.1 * np.abs(v - profile.centre))
-            points = self.scale.value(v + h * np.arange(-2.0, 3)[:, None, None])
-            far, near, z, *right = self.statistic(np.concatenate(points)).reshape(points.shape)
-            slope = (8 * (near - right[0]) - (far - right[1])) / (12 * h)
-            slope = np.where(np.isinf(v), 0.0, slope * np.exp(-self.scale.log_slope(v)))
-        return np.where(slope == 0, 0.0, slope * np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
+        h = 1e-2 * (profile.se + 0.1 * np.abs(v - profile.centre))
+        points = self.scale.value(v + h * np.arange(-2.0, 3)[:, None, None])
+        far, near, z, *right = self.statistic(np.concatenate(points)).reshape(points.shape)
+        slope = (8 * (near - right[0]) - (far - right[1])) / (12 * h)
+        density = slope * np.exp(-self.scale.log_slope(v)) * normal_density(z)
+        return np.where(np.isinf(v) | (np.abs(self._reached(x, z)) > _UNDERFLOW), 0.0, density)
 
     @quietly
     def quantile(self, p: Array) -> Array:
         """Return the limits that have confidence `p` below them."""
-        if self.method == "wald":
-            return self.scale.value(self.profile.centre + ndtri(p) * self.profile.se)
-        if self.method == "plain_wald":
-            return np.asarray(self.profile.estimate + ndtri(p) * self.profile.estimate_se)
-        v = self.profile.each(self._limits, -ndtri(p))
-        return np.where(
-            np.isinf(v), np.where(v < 0, self.scale.low, self.scale.high), self.scale.value(v)
-        )
-
-    def _limits(self, members: Array, target: Array) -> Array:
-        """Solve statistic = target, moving v and the nuisance parameters in the same steps."""
-        profile = self.profile
-        found = profile.centre[members] - target * np.where(np.isinf(target), 1, np.nan)
-        active = np.flatnonzero(np.isfinite(target + profile.centre[members]))
-        each, goal = members[active], target[active]
-        se = profile.se[each]
-        u = profile.best.u[each] - profile.tangent[each] * (goal * se)[:, None]
-        before, drift = None, 0.0
-        for turn in range(10 if active.size else 0):
-            step = profile.step(each, u)
-            r = self.profile.root(each, step)
-            z = self._statistic(each, step, r)
-            if not turn:  # still far from the profile
-                z = np.where(np.abs(z - r) < 2, z, r)
-            slope = np.where(np.abs(r) < 1e-3, -1 / se, -step.slope / r)
-            if before is not None:  # the secant slope of z - r, bounded so that it cannot mislead
-                drift = np.fmax(
-                    np.fmin((z - r - before[1]) / (step.v - before[0]) / slope, 1), -0.5
-                )
-            move = (goal - z) / (slope * (1 + drift))
-            before = (step.v, z - r) if turn or u.shape[1] == 1 else None
-            size = np.abs(goal - z)
-            if turn > 1 and not (unfinished := (size > 1e-5) | (step.distance > 2e-6)).any():
-                break
-            u = u + step.correction + step.tangent * move[:, None]
-        if active.size:
-            done = ~unfinished & (slope < 0) & np.isfinite(size + step.distance + step.log_nuisance)
-            done &= ~profile.overtopped(each, step)
-            found[active] = np.where(done, step.v + move, np.nan)
-            if not done.all():
-                found[active[~done]] = self._search(each[~done], goal[~done])
-        return np.asarray(found)
-
-    def _search(self, members: Array, target: Array) -> Array:
-        """Solve statistic = target slowly but surely: walk outwards, then close the bracket."""
-        profile, found = self.profile, np.full(len(members), np.nan)
-        centre, se = profile.centre[members], profile.se[members]
-
-        def miss(active: Array, v: Array, start: Step | None) -> tuple[Step, Array]:
-            each = members[active]
-            step = self._at(each, v, start)
-            return step, self._statistic(each, step, self.profile.root(each, step)) - target[active]
-
-        active = np.arange(len(members))
-        inner, inner_miss = miss(active, centre, None)
-        side = np.where(inner_miss > 0, 1.0, -1.0)
-        outer, outer_miss = side * np.inf, np.full(len(members), np.nan)
-        for _ in range(70):
-            known = np.isfinite(outer_miss)
-            share = np.where(known, inner_miss / (inner_miss - outer_miss), 0.5)
-            onward = inner.v + side * (se[active] + np.abs(inner.v - centre[active]))
-            v = np.where(np.isinf(outer), onward, inner.v + share * (outer - inner.v))
-            step, value = miss(active, v, inner)
-            short = value * side > 0
-            # If the profile has levelled out short of the target, no value is excluded.
-            level = np.abs(step.slope * (v - centre[active])) < 1e-3 * np.abs(value)
-            level &= short & np.isinf(outer) & (np.abs(v - centre[active]) > 3 * se[active])
-            solved = np.abs(value) < 1e-8
-            closed = np.abs(outer - inner.v) < np.where(known, 1e-9, 1e-2) * se[active]
-            found[active] = np.where(level, outer, np.where(solved | (closed & known), v, np.nan))
-            # Anderson and Bjorck's rule keeps regula falsi from stalling at one end.
-            shrink = 1 - value / np.where(short, inner_miss, outer_miss)
-            shrink = np.where(np.isnan(shrink), 1.0, np.where(shrink > 0, shrink, 0.5))
-            inner_miss = np.where(short, value, inner_miss * shrink)
-            outer_miss = np.where(short, outer_miss * shrink, value)
-            outer = np.where(short, outer, v)
-            keep = ~(level | solved | closed) & np.isfinite(inner_miss)
-            if not keep.any():
-                break
-            inner = inner.updated(short, step, keep)
-            active, side, outer = active[keep], side[keep], outer[keep]
-            inner_miss, outer_miss = inner_miss[keep], outer_miss[keep]
-        return found
+        scale, v = self.scale, self._solve(-ndtri(p))
+        return np.where(np.isinf(v), np.where(v < 0, scale.low, scale.high), scale.value(v))

@@ -11,13 +11,13 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.asymptotics.regularity import estimate, not_applicable
-from objbayes.asymptotics.shapes import redescends
-from objbayes.asymptotics.summits import onto_observations, solve
+from objbayes.asymptotics.regularity import NotApplicableError, estimate
+from objbayes.asymptotics.traits import has_humps, onto_observations
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, Points, quietly, stack
+from objbayes.numerics.matrices import solve
 from objbayes.numerics.peaks import climb
 from objbayes.numerics.symbolic import Program, derivative
 from objbayes.priors.density import Density
@@ -84,7 +84,7 @@ class Profile:
         self.failures = dict(self.best.failures)
         for member in np.flatnonzero(~(variance > 0) | np.isinf(variance)):
             cause = f"{quantity.name} is stationary or undefined at the maximum of the likelihood"
-            self.failures.setdefault(int(member), not_applicable(cause))
+            self.failures.setdefault(int(member), NotApplicableError(cause))
             variance[member] = np.nan
         self.centre, self.se = parts[:, 0] + 0 * variance, np.sqrt(variance)
         self.tangent = direction / variance[:, None]
@@ -227,14 +227,10 @@ class Profile:
 
     def overtopped(self, members: Array, step: Step) -> Array:
         """Find points that are beaten by moving a free location onto one of the observations."""
-        likelihood, design = self.likelihood, self.likelihood.design
-        beaten = np.zeros(len(members), dtype=bool)
-        if design.identical and redescends(design.model):
-            shift = next(g for g in design.model.law.symmetry.generators if not g.dilates)
-            if not self.quantity.v.depends_on(*np.array(design.space.u)[shift.rate != 0]):
-                moved = onto_observations(likelihood, members, step.u)
-                beaten |= (likelihood(members, moved) > step.value + 1e-6).any(0)
-        return beaten
+        if not has_humps(self.likelihood.design, self.quantity.v):
+            return np.zeros(len(members), dtype=bool)
+        moved = onto_observations(self.likelihood, members, step.u)
+        return np.asarray((self.likelihood(members, moved) > step.value + 1e-6).any(0))
 
     @quietly
     def supremum(self, members: Array, v: Array, start: Step | None = None) -> Step:

@@ -5,10 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from objbayes.asymptotics.summits import summit
-from objbayes.errors import AccuracyError, ObjbayesError
+from objbayes.errors import AccuracyError, NoPriorError
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, quietly
+
+
+class NotApplicableError(AccuracyError):
+    """An asymptotic formula does not apply. The argument is the cause, as a clause."""
+
+    def __str__(self) -> str:
+        return (
+            f"Asymptotic formulas do not apply: {self.args[0]}. Use the posterior, fit[quantity], "
+            "which needs no such condition."
+        )
+
+    def as_missing(self, rule: str) -> NoPriorError:
+        """Word the same cause for a prior that is built on such a formula."""
+        return NoPriorError(
+            f"The {rule} prior needs a regular likelihood, but {self.args[0]}. Use prior='auto'."
+        )
 
 
 @dataclass(frozen=True)
@@ -22,15 +38,7 @@ class Estimate:
     value: Array
     information: Array
     covariance: Array
-    failures: dict[int, ObjbayesError]
-
-
-def not_applicable(cause: str) -> AccuracyError:
-    """Word the refusal of an asymptotic formula."""
-    return AccuracyError(
-        f"Asymptotic formulas do not apply: {cause}. Use the posterior, fit[quantity], which "
-        "needs no such condition."
-    )
+    failures: dict[int, NotApplicableError]
 
 
 @quietly
@@ -53,7 +61,7 @@ def estimate(likelihood: Likelihood) -> Estimate:
     value = likelihood(members, u.T[:, None])[0]
     if causes:
         value[list(causes)], hessian[list(causes)] = np.nan, -np.eye(len(space))
-    failures: dict[int, ObjbayesError] = {m: not_applicable(c) for m, c in causes.items()}
+    failures = {m: NotApplicableError(c) for m, c in causes.items()}
     return Estimate(u, value, -hessian, np.linalg.inv(-hessian), failures)
 
 

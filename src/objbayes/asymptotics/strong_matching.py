@@ -1,57 +1,61 @@
-"""The factor by which a prior must change along the profile for q_B to equal q_f."""
-
-from functools import cache
+"""The prior under which the Bayesian and frequentist r* are equal."""
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from objbayes.asymptotics.pivots import Pivot
-from objbayes.asymptotics.regularity import not_applicable
+from objbayes.asymptotics.profile import Profile
+from objbayes.asymptotics.regularity import NotApplicableError
+from objbayes.errors import AccuracyError, NoPriorError
+from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly
-from objbayes.numerics.symbolic import Expr, Operation
-from objbayes.numerics.symbolic.functions import asinh
+from objbayes.numerics.arrays import quietly
+from objbayes.numerics.splines import continued
+from objbayes.numerics.symbolic import Operation, constant
 from objbayes.priors.density import Density
+from objbayes.priors.jeffreys import jeffreys_prior
+from objbayes.priors.reference import reference_prior
 
 _STEP, _BATCH, _FARTHEST = 0.06, 50, 9.0  # of the knots, in asinh(standard errors)
 _ENOUGH, _LEAST = 12.0, 3.5  # values of |r|: the end of the knots, and the least they must reach
+_ERROR = 1e-7  # of the interpolated log factor
+_FLAT = Density("flat", constant(0))
 
 
-class Factor:
-    """A log factor as a function of v: a spline through the knots, continued along its tangents."""
+def strong_matching_prior(likelihood: Likelihood, quantity: Quantity) -> Density:
+    """Return a prior under which the Bayesian and frequentist r* for `quantity` are equal.
 
-    def __init__(self, centre: float, se: float, t: Array, values: Array) -> None:
-        spline = make_interp_spline(t, values, k=7)
-        self._centre, self._se = centre, se
-        slopes = spline(t[[0, -1]], 1) / np.cosh(t[[0, -1]])
+    That fixes it along the profile only. Across the profile it follows the reference prior.
+    """
+    design, profile = likelihood.design, Profile(likelihood, quantity)
+    for refusal in profile.failures.values():
+        raise refusal.as_missing("strong_matching")
+    base = reference_or_jeffreys(design, quantity) if len(design.space) > 1 else _FLAT
+    factor, centre, se = _log_factor(profile, base), float(profile.centre[0]), float(profile.se[0])
+    chart = base.chart if base.chart and base.chart.quantity is quantity else None
+    in_chart = None if chart is None else base.seen_in(chart) + factor((chart.w[0] - centre) / se)
+    log, note = base.log + factor((quantity.v - centre) / se), "This prior is data-dependent."
+    return Density("strong_matching", log, chart, in_chart, base.error + _ERROR, (note,))
 
-        @cache
-        def operation(order: int) -> Operation:
-            def evaluate(x: Array) -> Array:
-                inside = np.clip(x, t[0], t[-1])
-                beyond = np.sinh(x) if order % 2 == 0 else np.cosh(x)
-                beyond = beyond - (0 if order else np.sinh(inside))
-                line = np.where(x < t[0], *slopes) * beyond
-                value = spline(inside, order)
-                return np.asarray(np.where(x == inside, value, line + (0 if order else value)))
 
-            return Operation("spline", evaluate, [lambda r, x: operation(order + 1)(x)])
+def reference_or_jeffreys(design: Design, quantity: Quantity) -> Density:
+    """Return the prior that a matching prior follows, as far as matching leaves it free."""
 
-        self._operation = operation(0)
+    def derive() -> Density:
+        try:
+            return reference_prior(design, quantity)
+        except (NoPriorError, AccuracyError):
+            return jeffreys_prior(design)
 
-    def __call__(self, v: Expr) -> Expr:
-        return self._operation(asinh((v - self._centre) / self._se))
+    return design.memo.get(("reference or jeffreys", quantity), derive)
 
 
 @quietly
-def log_factor(likelihood: Likelihood, quantity: Quantity, base: Density) -> Factor:
-    """Return log(q_B / q_f) under `base`, which is 0 at the m.l.e."""
-    frequentist = Pivot(likelihood, quantity)
-    profile = frequentist.profile
-    for refusal in frequentist.failures.values():
-        raise refusal
-    bayesian, members = Pivot.on(profile, "rstar", base), np.zeros(_BATCH, dtype=int)
+def _log_factor(profile: Profile, base: Density) -> Operation:
+    """Return log(q_B / q_f) under `base`, as a function of standard errors from the m.l.e."""
+    frequentist, bayesian = Pivot(profile), Pivot(profile, "rstar", base)
+    quantity, members = profile.quantity, np.zeros(_BATCH, dtype=int)
     centre, se = float(profile.centre[0]), float(profile.se[0])
     knots = {0.0: 0.0}
     for side in (-1, 1):
@@ -69,9 +73,9 @@ def log_factor(likelihood: Likelihood, quantity: Quantity, base: Density) -> Fac
                 stop = good.sum()
                 if depth < _LEAST and not flat[stop] and not r[stop] >= _ENOUGH:
                     place = quantity.scale.value(centre + se * np.sinh(t[stop]))
-                    raise not_applicable(
+                    raise NotApplicableError(
                         f"the profile likelihood ends or turns at {quantity.name} = {place:.6g}"
-                    )
+                    ).as_missing("strong_matching")
                 break
     t, values = np.array(sorted(knots.items())).T
-    return Factor(centre, se, t, values)
+    return continued(make_interp_spline(np.sinh(t), values, k=7))

@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from objbayes.asymptotics.shapes import is_full_exponential, redescends
+from objbayes.asymptotics.traits import (
+    has_humps,
+    is_full_exponential,
+    onto_observations,
+    redescends,
+)
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.starts import candidates
-from objbayes.numerics.arrays import Array, stack
+from objbayes.numerics.arrays import Array
+from objbayes.numerics.matrices import solve
 from objbayes.numerics.peaks import Peak, climb
 from objbayes.numerics.symbolic import constant
 from objbayes.posterior.modes import first_modes
@@ -15,16 +21,8 @@ from objbayes.priors.density import Density
 _FLAT = Density("flat", constant(0))
 _RIVAL = 5.0  # a second mode this close in log likelihood holds too much probability to ignore
 _STARTS = 4
+_ENDLESS = 30.0  # a point on a slope that rises for ever is preferred to a mode this much lower
 _MOST_DIFFERENCED = 4  # parameters, beyond which differences cost more than exact derivatives
-
-
-def solve(matrices: Array, right: Array) -> Array:
-    """Solve a batch of linear systems, giving NaN for the singular ones."""
-    try:
-        return np.linalg.solve(matrices, right)
-    except np.linalg.LinAlgError:
-        singular = (np.linalg.slogdet(matrices)[0] == 0)[:, None, None]
-        return np.linalg.solve(np.where(singular, np.nan, matrices), right)
 
 
 def _best_starts(likelihood: Likelihood, count: int) -> tuple[Array, Array]:
@@ -80,20 +78,10 @@ def _climbs(likelihood: Likelihood, simple: bool) -> tuple[Array, Peak]:
     return members, _refine(likelihood, members, x, basis)
 
 
-def onto_observations(likelihood: Likelihood, members: Array, u: Array) -> Array:
-    """Move the location of u (L, d) along one sample, onto and between its values: (d, C, L)."""
-    law = likelihood.design.model.law
-    shift = next(g for g in law.symmetry.generators if not g.dilates)
-    z = np.sort(likelihood.typical[0][:, members], axis=0)
-    z = z[np.linspace(0, len(z) - 1, min(len(z), 40)).astype(int)].repeat(2, axis=0)
-    location = stack(law.symmetry.frame(*u.T), members.shape)[u.shape[1]]
-    return np.asarray(u.T[:, None] + shift.rate[:, None, None] * ((z[1:] + z[:-1]) / 2 - location))
-
-
 def _bumps(likelihood: Likelihood, u: Array) -> tuple[Array, Array]:
     """Return the members whose likelihood has several humps in the location, and the humps."""
     members = likelihood.members
-    if not (likelihood.design.identical and redescends(likelihood.design.model)):
+    if not has_humps(likelihood.design):
         return members[:0], u[:0]
     moved = onto_observations(likelihood, members, u)
     values = np.full((moved.shape[1] + 2, len(members)), -np.inf)
@@ -113,8 +101,7 @@ def summit(likelihood: Likelihood) -> tuple[Array, Array, Array, dict[int, Array
         return *found, np.ones(len(members), dtype=bool), {}
 
     def highest() -> Peak:
-        # A mode is preferred to a point on a slope that rises for ever, unless it is far lower.
-        order = np.lexsort([30 * ~ends.converged - ends.value, each])
+        order = np.lexsort([_ENDLESS * ~ends.converged - ends.value, each])
         return ends[order[np.searchsorted(each[order], members)]]
 
     each, ends = _climbs(likelihood, simple)

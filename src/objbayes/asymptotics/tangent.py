@@ -10,14 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.asymptotics.shapes import is_full_exponential
-from objbayes.asymptotics.summits import solve
+from objbayes.asymptotics.traits import is_full_exponential
 from objbayes.models.censoring import EXACT, RIGHT
 from objbayes.models.design import Design
 from objbayes.models.functionals import log_tails
 from objbayes.models.law import Law
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.matrices import solve
 from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variable
 from objbayes.numerics.symbolic.expression import where
 from objbayes.numerics.symbolic.functions import less

@@ -1,5 +1,6 @@
 """What a method did on a chunk of replicates, reduced to sums whose size does not grow."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -115,5 +116,5 @@ def tally(limits: Limits, truth: Array | float, weights: Array, chosen: Array) -
 def reason(error: Exception) -> str:
     """Return the kind of an error and its first sentence, less the numbers of one replicate."""
     first, _, rest = str(error).split(". ")[0].rstrip(".").partition(": ")
-    cause = "" if not rest or any(map(str.isdigit, rest)) else f": {rest}"
+    cause = "" if not rest or re.search("[1-9]", rest) else f": {rest}"
     return f"{type(error).__name__}: {first + cause:.240}."

@@ -1,18 +1,58 @@
-"""The share of a two-component mixture's likelihood that Wasserman's prior keeps.
+"""Wasserman's prior for a mixture of two components.
 
 The likelihood is a sum over allocations of the observations to components. An allocation of all of
 them to one component is removed if that component alone cannot determine the parameters.
 """
+
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from objbayes.errors import DataError, NoPriorError
 from objbayes.models.form import Form
 from objbayes.models.likelihood import Likelihood
+from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, Points, logsumexp, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, derivative
 from objbayes.numerics.symbolic import functions as f
 from objbayes.numerics.symbolic.expression import add, ordered
+from objbayes.numerics.tables import direct
+from objbayes.priors.density import Density
+from objbayes.priors.jeffreys import jeffreys_prior
+
+
+def wasserman_prior(likelihood: Likelihood, quantity: Quantity) -> Density:
+    """Return Jeffreys' prior, times the probability that no needed component is empty."""
+    u, base = likelihood.design.space.u, in_likelihood(likelihood)[1]
+
+    def factor(u: Array) -> Array:
+        return _log_retained(likelihood, likelihood.members, u[:, :, None])[:, 0]
+
+    return replace(base, log=base.log + direct(factor, len(u))(*u))
+
+
+def in_likelihood(likelihood: Likelihood) -> tuple[Likelihood, Density]:
+    """Move the prior's dependence on the data into the likelihood, so that a batch shares the rest.
+
+    Only the values of that likelihood change, so it serves quadrature and no other route.
+    """
+    design = likelihood.design
+
+    def shared() -> Density:
+        base, note = jeffreys_prior(design), "This prior is data-dependent."
+        return Density("wasserman", base.log, error=base.error, notes=(note,))
+
+    _check(likelihood)
+    parts = {item.name: getattr(likelihood, item.name) for item in fields(likelihood) if item.init}
+    return _Retained(**parts), design.memo.get("wasserman", shared)
+
+
+@dataclass(frozen=True, eq=False)
+class _Retained(Likelihood):
+    """A mixture's likelihood, less the allocations that Wasserman's prior removes."""
+
+    def __call__(self, members: Array, u: Points) -> Array:
+        return np.asarray(super().__call__(members, u) + _log_retained(self, members, u))
 
 
 def _components(form: Form) -> tuple[Expr, Expr]:
@@ -20,10 +60,10 @@ def _components(form: Form) -> tuple[Expr, Expr]:
     found = []
     for node in ordered([form.logpdf]):
         if node.op is f.logaddexp:
-            found.append((node, node.args))
+            found.append(node.args)
         elif node.op is f.log and node.args[0].op is add:
-            found.append((node, tuple(map(f.log, node.args[0].args))))
-    pairs = [(a, b) for _, (a, b) in found if a.depends_on(*form.z) and b.depends_on(*form.z)]
+            found.append(tuple(map(f.log, node.args[0].args)))
+    pairs = [(a, b) for a, b in found if a.depends_on(*form.z) and b.depends_on(*form.z)]
     if len(pairs) != 1:
         raise NoPriorError(
             f"The wasserman prior is for a mixture of two components, and {form.model!r} is not "
@@ -51,7 +91,7 @@ def _log_odds(form: Form) -> list[Expr]:
     return [b - a for a, b in ((first, second), (second, first)) if rank(a) < needed]
 
 
-def check_mixture(likelihood: Likelihood) -> None:
+def _check(likelihood: Likelihood) -> None:
     """Refuse a model that is no mixture, and data that cannot be allocated."""
     model = likelihood.design.model
     needed = len(model.memo.get("log odds", lambda: _log_odds(model.law.form)))
@@ -67,8 +107,8 @@ def check_mixture(likelihood: Likelihood) -> None:
 
 
 @quietly
-def log_retained(likelihood: Likelihood, members: Array, u: Points) -> Array:
-    """Return the log of the share, of shape (K, L), at points with two axes."""
+def _log_retained(likelihood: Likelihood, members: Array, u: Points) -> Array:
+    """Return the log of the likelihood's share that is kept, (K, L), at points with two axes."""
     design = likelihood.design
     form = design.model.law.form
     program = design.model.memo.get("mixture", lambda: Program(_log_odds(form), form.inputs))

@@ -22,16 +22,6 @@ def information(design: Design, u: Array) -> Array:
     return np.where(error[:, None, None] < _NOISIEST, root.mT @ root / _size(design), np.nan)
 
 
-def inverse(matrices: Array) -> Array:
-    """Invert each positive definite matrix, giving NaN for the others."""
-    size = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
-    outer = size[..., None] * size[..., None, :]
-    scaled = np.nan_to_num(matrices / outer, posinf=0.0, neginf=0.0)
-    good = (np.linalg.eigvalsh(scaled)[..., :1] > 1e-11)[..., None]
-    result = np.linalg.inv(np.where(good, scaled, np.eye(size.shape[-1])))
-    return np.where(good, result / outer, np.nan)
-
-
 def _scores(
     law: Law, given: Array, bounds: tuple[Array, Array] | None = None
 ) -> tuple[Array, Array]:

@@ -7,11 +7,12 @@ d rest / dv = b. If the parameters are orthogonal, b = 0, and this is Tibshirani
 
 import numpy as np
 
-from objbayes.calibration import moments
+from objbayes.calibration.matching import moments
 from objbayes.errors import ModelError, NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
+from objbayes.numerics import matrices
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.separable import additive
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variables
@@ -69,7 +70,7 @@ def _column(design: Design, chart: Chart, w: Array) -> Array:
     """Return the first column, of shape (d, P), of the inverse information in w."""
     u = stack(chart.to_u(*w), w[0].shape)
     gradient = stack(chart.gradient(*u), w[0].shape)
-    inverse = moments.inverse(moments.information(design, np.nan_to_num(u)))
+    inverse = matrices.inverse(moments.information(design, np.nan_to_num(u)))
     column = np.einsum("pjr,rp->jp", inverse, gradient)
     return np.vstack([(gradient * column).sum(0), column[chart.kept]])
 

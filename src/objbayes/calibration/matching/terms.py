@@ -12,9 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
-from objbayes.calibration import moments
+from objbayes.calibration.matching import moments
 from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
+from objbayes.numerics import matrices
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, derivative
 
@@ -51,7 +52,7 @@ class Expansion:
         log += np.linalg.slogdet(np.nan_to_num(jacobian))[1]
         self._u, self._jacobian = points[index[:, 0]], jacobian[index[:, 0]]
         self._info = (jacobian.mT @ info @ jacobian)[index]
-        self._inverse = moments.inverse(self._info)
+        self._inverse = matrices.inverse(self._info)
         self._log = (log - log[index[0, 0]])[index]
         self._s = np.sqrt(self._inverse[..., 0, 0])
         self._xis = self._inverse[..., 0] / self._s[..., None]
@@ -175,7 +176,7 @@ def _place(
         parts = stack(program(*np.moveaxis(at, -1, 0)), at.shape[:-1])
         return parts[0], np.moveaxis(parts[1:], 0, -1)
 
-    inverse = moments.inverse(moments.information(design, u))
+    inverse = matrices.inverse(moments.information(design, u))
     known = np.isfinite(inverse).all((1, 2), keepdims=True)
     root = np.linalg.cholesky(np.where(known, inverse, np.eye(d)))
     value, gradient = evaluate(u.T)

@@ -1,10 +1,17 @@
 """What a model's form says about its likelihood, before any data are seen."""
 
+from itertools import compress
+
 import numpy as np
 
+from objbayes.models.design import Design
+from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
-from objbayes.numerics.arrays import quietly, scatter, stack
-from objbayes.numerics.symbolic import Program, derivative
+from objbayes.models.symmetry import Generator
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.symbolic import Expr, Program, derivative
+
+_MOST_HUMPS = 40  # observations at which to look for one
 
 
 def is_full_exponential(model: Model) -> bool:
@@ -42,3 +49,24 @@ def redescends(model: Model) -> bool:
         return bool(convex) and not is_full_exponential(model)
 
     return model.memo.get("redescends", test)
+
+
+def has_humps(design: Design, held: Expr | None = None) -> bool:
+    """Say whether the likelihood may peak at each observation, in a location that `held` omits."""
+    if not (design.identical and redescends(design.model)):
+        return False
+    return held is None or not held.depends_on(*compress(design.space.u, _shift(design).rate))
+
+
+def _shift(design: Design) -> Generator:
+    return next(g for g in design.model.law.symmetry.generators if not g.dilates)
+
+
+def onto_observations(likelihood: Likelihood, members: Array, u: Array) -> Array:
+    """Move the location of u (L, d) along one sample, onto and between its values: (d, C, L)."""
+    design = likelihood.design
+    z = np.sort(likelihood.typical[0][:, members], axis=0)
+    z = z[np.linspace(0, len(z) - 1, min(len(z), _MOST_HUMPS)).astype(int)].repeat(2, axis=0)
+    location = stack(design.model.law.symmetry.frame(*u.T), members.shape)[u.shape[1]]
+    moves = (z[1:] + z[:-1]) / 2 - location
+    return np.asarray(u.T[:, None] + _shift(design).rate[:, None, None] * moves)

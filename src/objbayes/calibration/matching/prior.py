@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations, compress, product
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import BSpline, PPoly
+from scipy.interpolate import BSpline
 
-from objbayes.calibration.characteristics import along_characteristics
-from objbayes.calibration.expansion import STEP, Expansion
+from objbayes.asymptotics.strong_matching import reference_or_jeffreys
+from objbayes.calibration.matching.characteristics import along_characteristics
+from objbayes.calibration.matching.terms import STEP, Expansion
 from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
-from objbayes.numerics.symbolic import Expr, Operation, constant
+from objbayes.numerics.splines import continued
+from objbayes.numerics.symbolic import Expr, constant
 from objbayes.priors.density import Density
 from objbayes.priors.information import anchor
 from objbayes.priors.jeffreys import jeffreys_prior
-from objbayes.priors.reference import reference_prior
 
 MOST_PARAMETERS = 8
 _ZERO = 2e-5  # of T1 or T2
@@ -55,10 +55,7 @@ def matching_prior(
         base = jeffreys_prior(design)
         note = "With one parameter, Jeffreys' prior is the only one that matches."
         return Density("matching", base.log, error=base.error, notes=(note,))
-    try:
-        base = reference_prior(design, quantity)
-    except NoPriorError:
-        base = jeffreys_prior(design)
+    base = reference_or_jeffreys(design, quantity)
     first = _Equation(design, quantity, base.log, centre, second=False)
     if (factor := first.solve()) is None:
         log, note = along_characteristics(design, quantity, base, chosen)
@@ -187,25 +184,10 @@ class _Equation:
         )
         if left > _ZERO:
             return None
-        integral = _straight_ends(BSpline(knots, slope, _DEGREE)).antiderivative()
-        integral.c[-1] -= integral(t[np.abs(t).argmin()])
-        f = _operation(integral)
+        integral = BSpline(knots, slope, _DEGREE).antiderivative()
+        integral.c -= integral(t[np.abs(t).argmin()])
+        f = continued(integral)
         powers = np.where(np.abs(k) < 1e-5, 0.0, k).tolist()
         return sum(
             (power * x for power, x in zip(powers, space.u, strict=False)), f(chart.quantity.v)
         )
-
-
-def _straight_ends(slope: BSpline) -> PPoly:
-    """Continue a slope at its last value on each side."""
-    pieces = PPoly.from_spline(slope)
-    ends = pieces.x[[0, -1]]
-    flat = np.zeros((len(pieces.c), 2))
-    flat[-1] = slope(ends)
-    breaks = np.concatenate([ends[:1] - 1, pieces.x, ends[1:] + 1])
-    return PPoly(np.hstack([flat[:, :1], pieces.c, flat[:, 1:]]), breaks)
-
-
-def _operation(function: PPoly) -> Operation:
-    slope = cache(lambda: _operation(function.derivative()))
-    return Operation("spline", function, [lambda result, t: slope()(t)])

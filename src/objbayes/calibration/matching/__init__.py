@@ -1,0 +1,1 @@
+"""The matching equations: their terms for any prior, and their solutions."""
