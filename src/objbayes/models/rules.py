@@ -20,6 +20,7 @@ _ACCURACY = Accuracy(tolerance=3e-9, depth=40.0, steepest=4.0, reach=600.0)
 # A rule evaluates the density afresh at its own nodes, so a smooth one needs only rough pieces.
 _SMOOTH_RULE = Accuracy(tolerance=3e-5, depth=34.0, steepest=7.0, reach=600.0)
 _HEAD = 72  # terms summed exactly at each end of a long range of integers
+_NOISY = 150  # nodes; a smooth density takes fewer
 _MOST_NODES = 400_000
 _T = np.arange(-3.6, 4.0, 0.09)[:, None]  # a double-exponential rule for (0, inf)
 _TAIL_X, _TAIL_WEIGHT = np.exp(1.3 * np.sinh(_T)), 1.3 * np.sinh(_T) + np.log(0.117 * np.cosh(_T))
@@ -84,16 +85,18 @@ def continuous_rule(
     density: Program, given: Array, low: Array, high: Array, taper: bool = False
 ) -> Rule:
     """Return a rule for the part of a scalar density between `low` and `high`."""
-    curves = density_curves(
-        density, given, low, high, taper, _SMOOTH_RULE if taper or density.smooth else _ACCURACY
-    )
-    s, log_weight = curves.rule()
+    smooth = taper or density.smooth
+    curves = density_curves(density, given, low, high, taper, _SMOOTH_RULE if smooth else _ACCURACY)
+    # Rounding noise makes a line useless, and so long that it would slow down the whole batch.
+    noisy = smooth & (curves.last - curves.first > _NOISY)
+    noisy &= taper | ~(curves.relative_error < _SMOOTH_RULE.tolerance)
+    s, log_weight = curves.rule(floor=np.where(noisy, np.inf, 1e-24)[curves.owner])
     z, log_slope = onto(s, low, high)
     log_weight += log_slope + density(z, *given)[0]
     if taper:
         log_weight += _log_taper(z - low) + _log_taper(high - z)
     log_weight = np.where(log_weight < np.inf, log_weight, -np.inf)
-    log_weight[:, curves.open.any(0)] = np.nan
+    log_weight[:, curves.open.any(0) | noisy] = np.nan
     return Rule(z[None], log_weight)
 
 

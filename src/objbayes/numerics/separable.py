@@ -19,6 +19,7 @@ Costly = Callable[[Array], Array]
 
 NO_INTERACTION = 2e-5
 _LATTICE_ERROR = 1e-4
+_TILE_ERROR = 1e-5
 _RIDGES = (1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
 _STAGES = (np.arange(1, 13) / 4, np.arange(13, 19) / 4, np.arange(5.0, 23.0))  # in asinh(x)
 
@@ -101,9 +102,7 @@ def term(
         return along
     if len(block) == 2 and cheap:
         values = restricted(grids.points(2).reshape(2, -1)).reshape(grids.points(2)[0].shape)
-        spline, error = from_lattice(restricted, values, used)
-        if error < _LATTICE_ERROR:
-            return Inexact("seamless", lambda x: x, (lambda r, x: 1,), error=error)(spline)
+        return interpolated(restricted, values, used, _LATTICE_ERROR)
     return tabulated(restricted, used)
 
 
@@ -128,6 +127,20 @@ def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
             across = x[i] * exp(-shift) if scaled else x[i] - shift
             return slope * x[1 - i] + _whole_line(section(function, anchor, [i]), anchor[i], across)
     return None
+
+
+def interpolated(function: Costly, values: Array, x: Sequence[Expr], tolerance: float) -> Expr:
+    """Return a spline through the lattice `values`, or else finer tiles, with its error marked."""
+    spline, error = from_lattice(function, values, x)
+    return _marked(spline, error) if error < tolerance else _tiled(function, x)
+
+
+def _tiled(function: Costly, x: Sequence[Expr]) -> Expr:
+    return _marked(tabulated(function, list(x), 1e-7), _TILE_ERROR)
+
+
+def _marked(expression: Expr, error: float) -> Expr:
+    return Inexact("seamless", lambda x: x, (lambda r, x: 1,), error=error)(expression)
 
 
 @quietly

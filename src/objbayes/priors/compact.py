@@ -8,9 +8,8 @@ import numpy as np
 from objbayes.errors import NoPriorError
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.separable import Costly, from_lattice, ridge, section
+from objbayes.numerics.separable import Costly, interpolated, marked_error, ridge, section
 from objbayes.numerics.symbolic import Expr, Program
-from objbayes.numerics.tables import tabulated
 from objbayes.priors.density import Density
 from objbayes.priors.information import cost_per_point
 from objbayes.priors.limits import Limit, NoLimit, Unresolved, take_limit
@@ -20,6 +19,7 @@ from objbayes.priors.sets import Sets, boxes, declared_boxes
 MOST_COUPLED = 3
 _MOST_RULES = 120_000
 _SAME = 0.01  # limits whose logarithms differ by less than this, up to a constant, are the same
+_ROUGHEST = {2: 3e-4, 3: 3e-3}  # the error of a spline that is accepted, by dimension
 _ERRORS = {True: 2e-5, False: 3e-4}  # with proper conditional priors, and without
 
 
@@ -90,15 +90,13 @@ class _Problem:
         """Return the log prior in the frame's coordinates, and its error."""
         ordering, d = self.ordering, len(self.axes)
         x = [ordering.frame.variables[i] for i in self.axes]
-        last, error = self.restricted(ordering.pivot(self.groups[-1])), 0.0
+        last = self.restricted(ordering.pivot(self.groups[-1]))
         log = ridge(last, ordering.frame.anchor[self.axes], x) if d == 2 else None
-        if log is None:
-            log, error = from_lattice(last, self.pivots[-1], x)
-            if error > (3e-4 if d == 2 else 3e-3):
-                log, error = tabulated(last, x), 0.0
+        log = log or interpolated(last, self.pivots[-1], x, _ROUGHEST[d])
+        error = marked_error(log) + _ERRORS[limit.proper] * 3 ** (d - 2)
         for values in limit.terms:
             log += _expression(values, grids.nodes(d), x[: values.ndim])
-        return log + ordering.factors(skip=self.axes), error + _ERRORS[limit.proper] * 3 ** (d - 2)
+        return log + ordering.factors(skip=self.axes), error
 
 
 def _expression(values: Array, nodes: Array, x: list[Expr]) -> Expr:
