@@ -121,6 +121,7 @@ class Chart:
         w = stack(self.to_w(*centre + cloud), (60,))
         logs = np.array([[domain.transformed] for domain in self.space.domains])
         anywhere = self.to_w(*np.where(logs, cloud / 3, scatter_widely(len(self.w), 60)))[0]
+        u = np.where(np.isinf(u) & (np.arange(60) >= 30), 0.0, u)  # far points may overflow
         return bool(
             np.isfinite(u).all() and np.isfinite(w[:, :30]).all() and not np.isnan(anywhere).any()
         )

@@ -13,48 +13,58 @@ from jax.scipy.special import betainc, gammainc, gammaincc, gammaln, log_ndtr
 from jax.typing import ArrayLike
 
 
-def _named(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    return jax.jit(function)
+@jax.jit
+def log1p_ratio(z: ArrayLike, a: ArrayLike) -> jax.Array:
+    """Return log(1 + a z) / a, which is z at a = 0."""
+    x = jnp.multiply(a, z)
+    return z * jnp.where(x == 0, 1.0, jnp.log1p(jnp.maximum(x, -1)) / x)
 
 
-@_named
+@jax.jit
+def expm1_ratio(s: ArrayLike, a: ArrayLike) -> jax.Array:
+    """Invert `log1p_ratio`."""
+    x = jnp.multiply(a, s)
+    return s * jnp.where(x == 0, 1.0, jnp.expm1(x) / x)
+
+
+@jax.jit
 def betaln(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """Return the logarithm of the beta function."""
     return gammaln(a) + gammaln(b) - gammaln(jnp.add(a, b))
 
 
-@_named
+@jax.jit
 def log_lower_gamma(a: ArrayLike, t: ArrayLike) -> jax.Array:
     """Return the log cdf at exp(t) of the gamma distribution with shape `a` and rate 1."""
     return jnp.log(gammainc(a, jnp.exp(t)))
 
 
-@_named
+@jax.jit
 def log_upper_gamma(a: ArrayLike, t: ArrayLike) -> jax.Array:
     """Return the log of its upper tail."""
     return jnp.log(gammaincc(a, jnp.exp(t)))
 
 
-@_named
+@jax.jit
 def log_beta_cdf(a: ArrayLike, b: ArrayLike, t: ArrayLike) -> jax.Array:
     """Return the log cdf of the beta distribution at expit(t)."""
     return jnp.log(betainc(a, b, jax.nn.sigmoid(t)))
 
 
-@_named
+@jax.jit
 def log_t_cdf(df: ArrayLike, x: ArrayLike) -> jax.Array:
     """Return the log cdf of Student's t distribution."""
     tail = betainc(jnp.divide(df, 2), 0.5, 1 / (1 + jnp.square(x) / df)) / 2
     return jnp.where(jnp.less(x, 0), jnp.log(tail), jnp.log1p(-tail))
 
 
-@_named
+@jax.jit
 def log_mills_ratio(x: ArrayLike) -> jax.Array:
     """Return the log of the standard normal's upper tail over its density."""
     return log_ndtr(jnp.negative(x)) + (jnp.square(x) + math.log(2 * math.pi)) / 2
 
 
-@_named
+@jax.jit
 def log_difference(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """Return log(exp(a) - exp(b))."""
     return jnp.log(-jnp.expm1(jnp.subtract(b, a))) + a
@@ -69,19 +79,19 @@ def _bisect(log_cdf: Callable[..., jax.Array], *args: ArrayLike) -> jax.Array:
     return jnp.sinh(jax.lax.fori_loop(0, 64, halve, jnp.zeros(p.shape)))
 
 
-@_named
+@jax.jit
 def log_gamma_quantile(a: ArrayLike, p: ArrayLike) -> jax.Array:
     """Invert `log_lower_gamma`, at the probability `p`."""
     return _bisect(log_lower_gamma, a, p)
 
 
-@_named
+@jax.jit
 def logit_beta_quantile(a: ArrayLike, b: ArrayLike, p: ArrayLike) -> jax.Array:
     """Invert `log_beta_cdf`, at the probability `p`."""
     return _bisect(log_beta_cdf, a, b, p)
 
 
-@_named
+@jax.jit
 def t_quantile(df: ArrayLike, p: ArrayLike) -> jax.Array:
     """Invert `log_t_cdf`, at the probability `p`."""
     return _bisect(log_t_cdf, df, p)

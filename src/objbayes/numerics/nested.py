@@ -15,7 +15,9 @@ from objbayes.numerics.survey import (
     MEDIUM,
     SHORT,
     Survey,
+    Texture,
     allowed_error,
+    grid_for,
     survey,
 )
 
@@ -42,7 +44,7 @@ class Nested:
     members: Array
     peak: Peak
     accuracy: Accuracy
-    smooth: bool
+    texture: Texture
     others: Peak | None = None
     cheap: bool = False  # whether an evaluation costs little beside the overhead of a call
     spent: Array = field(init=False)  # evaluations, by member
@@ -169,13 +171,15 @@ class _Level:
         accuracy = replace(whole.accuracy, tolerance=0.2 * whole.accuracy.tolerance)
         notes = hints[2:] if len(self.guess) > 1 else hints[:0]
         centre = self.guess[0] + hints[1]
-        found = survey(self, centre, self.width, notes, self.allowance, whole.smooth)
+        rough = whole.texture is Texture.ROUGH
+        grid, wanted = (COARSE, None) if rough else (grid_for(accuracy.tolerance), accuracy.tolerance)
+        found = survey(self, centre, self.width, notes, self.allowance, whole.texture, grid, wanted)
         log_mass, error = found.sum.log_mass, found.sum.error
         empty = log_mass == -np.inf
         allowed = allowed_error(log_mass, self.allowance, accuracy.tolerance)
         lines = np.flatnonzero((~(error <= allowed) & ~empty) | (whole.others is not None))
         if lines.size and whole.others is None and not len(notes):
-            finer = FINE.sum(self, lines, *found.matched(lines), notes[:, lines], whole.smooth)
+            finer = FINE.sum(self, lines, *found.matched(lines), notes[:, lines], whole.texture)
             good = finer.error <= allowed[lines]
             log_mass[lines[good]], error[lines[good]] = finer.log_mass[good], finer.error[good]
             lines = lines[~good]

@@ -5,6 +5,8 @@ For a smooth, light-tailed line the grid's trapezoid sum is already the integral
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +19,14 @@ Integrand = Callable[[Array, Array, Array], Array]
 
 _LOOSEST = 1e-3
 _NEGLIGIBLE = 25.0  # a line this far (in logs) below its allowance is not worth locating
+
+
+class Texture(Enum):
+    """What is known of an integrand, which decides how far a trapezoid sum is trusted."""
+
+    SMOOTH = "smooth everywhere"
+    FADING = "smooth until it fades to zero at an edge"
+    ROUGH = "perhaps with kinks or jumps"
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Grid:
         centre: Array,
         scale: Array,
         notes: Array,
-        smooth: bool,
+        texture: Texture,
     ) -> Sum:
         """Lay the grid on each of `lines`."""
         values = integrand(lines, centre + scale * self.x, notes[:, None])
@@ -60,7 +70,11 @@ class Grid:
         # A smooth function's spectrum decays exponentially, so its value at 0.4 of the sampling
         # frequency, squared, bounds the aliasing. A kink or jump needs a few times the value.
         ripple = real * real + imaginary * imaginary
-        error = (ripple if smooth else 3 * np.sqrt(ripple)) + ends / self.step
+        if texture is Texture.FADING:
+            dead = height == -np.inf
+            edge = (share[1:] * dead[:-1] + share[:-1] * dead[1:]).sum(0) / total
+            ripple = ripple**0.85 + edge
+        error = (3 * np.sqrt(ripple) if texture is Texture.ROUGH else ripple) + ends / self.step
         error[ends > 1e-5] = 1.0
         if len(values) > 1:
             error += np.where(share > 0, share * values[1], 0.0).sum(0) / total
@@ -69,6 +83,13 @@ class Grid:
 
 SHORT, COARSE, MEDIUM = Grid(0.4, 8), Grid(0.45, 12), Grid(0.29, 21)
 FINE, DENSE = Grid(0.22, 38), Grid(0.17, 42)
+
+
+@cache
+def grid_for(tolerance: float) -> Grid:
+    """Return the coarsest grid whose sum of a light-tailed bump is trusted to `tolerance`."""
+    step = min(5.6 / np.log(10 / tolerance), COARSE.step)
+    return Grid(step, round(5.2 / step))
 
 
 @dataclass(frozen=True)
@@ -114,15 +135,23 @@ def survey(
     scale: Array,
     notes: Array,
     allowance: Array,
-    smooth: bool = False,
+    texture: Texture = Texture.ROUGH,
     grid: Grid = COARSE,
+    tolerance: float | None = None,
 ) -> Survey:
-    """Move and resize a grid on each line, from a first guess, until it resolves the mass."""
+    """Move and resize a grid on each line, from a first guess, until it resolves the mass.
+
+    A grid whose sum misses `tolerance` is also moved if it fits only loosely.
+    """
     active, nudges = np.arange(len(centre)), np.zeros(len(centre))
-    now = grid.sum(integrand, active, centre, scale, notes, smooth)
+    now = grid.sum(integrand, active, centre, scale, notes, texture)
     found = Survey(grid, centre.copy(), scale.copy(), now)
     for _ in range(60):
-        rough = np.flatnonzero(~((np.abs(now.mean) < 2) & (np.abs(now.spread - 1.2) < 0.85)))
+        fits = (np.abs(now.mean) < 2) & (np.abs(now.spread - 1.2) < 0.85)
+        if tolerance is not None:
+            snug = (np.abs(now.mean) < 0.5) & (np.abs(now.spread - 1.15) < 0.3)
+            fits &= snug | (now.error <= allowed_error(now.log_mass, allowance[active], tolerance))
+        rough = np.flatnonzero(~fits)
         if not rough.size:
             break
         active, centre, scale = active[rough], centre[rough], scale[rough]
@@ -142,7 +171,7 @@ def survey(
             (centre + scale * shift)[moving],
             (scale * factor)[moving],
         )
-        now = grid.sum(integrand, active, centre, scale, notes, smooth)
+        now = grid.sum(integrand, active, centre, scale, notes, texture)
         found.centre[active], found.scale[active] = centre, scale
         for name, value in vars(now).items():
             getattr(found.sum, name)[..., active] = value

@@ -13,6 +13,7 @@ from objbayes.numerics.curves import Curves
 from objbayes.numerics.lines import Accuracy
 from objbayes.numerics.nested import Nested
 from objbayes.numerics.peaks import Peak
+from objbayes.numerics.survey import Texture
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.modes import climb_from, first_modes
 from objbayes.posterior.propriety import (
@@ -97,7 +98,7 @@ def integrate_located(
     others = None if others is None else others[:, members].permuted(order)
     accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
     cheap = target.smooth and len(likelihood.weights) * len(members) <= 200
-    nested = Nested(function, members, peak, accuracy, target.smooth, others, cheap)
+    nested = Nested(function, members, peak, accuracy, _texture(target), others, cheap)
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
     loose = curves.relative_error > 30 * accuracy.tolerance
@@ -134,6 +135,12 @@ def integrate_located(
 
     distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
     return Marginals(members[good], distribution, failures, "quadrature", curves.log_mass)
+
+
+def _texture(target: Target) -> Texture:
+    if target.smooth:
+        return Texture.SMOOTH
+    return Texture.FADING if target.fades else Texture.ROUGH
 
 
 def _nesting(likelihood: Likelihood, chart: Chart) -> list[int]:

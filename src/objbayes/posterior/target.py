@@ -7,6 +7,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array, Points, stack
 from objbayes.numerics.symbolic import Program
 from objbayes.priors.density import Density
+from objbayes.priors.nonregular import is_regular
 
 _FAR = 10.0  # on a log scale: this far from the start, a likelihood may cancel catastrophically
 _FAR_SCALE = 30.0  # the same for a parameter that only rescales the data
@@ -16,6 +17,8 @@ _IRRELEVANT = 45.0
 
 class Target:
     """log prior + log likelihood as a batched function of w. NaN means that rounding swamps it."""
+
+    fades = False  # smooth, except where it fades to zero at the edge of the support
 
     def __init__(self, likelihood: Likelihood, prior: Density, chart: Chart) -> None:
         self.likelihood, self.prior, self.chart = likelihood, prior, chart
@@ -27,6 +30,8 @@ class Target:
         self._program, smooth = likelihood.design.memo.get(("target", prior, chart), make)
         self.smooth = smooth and likelihood.smooth
         design = likelihood.design
+        if smooth and design.model.law.form.moving and design.identical and likelihood.complete:
+            self.fades = likelihood.term.term.smooth and is_regular(design)
         scales = [g.pivot for g in design.model.law.symmetry.generators] if design.identical else []
         self._logs = [
             (i, _FAR_SCALE if i in scales else _FAR)

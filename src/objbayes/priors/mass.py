@@ -13,6 +13,7 @@ from objbayes.numerics.curves import Curves
 from objbayes.numerics.lines import Accuracy
 from objbayes.numerics.nested import Nested
 from objbayes.numerics.peaks import climb
+from objbayes.numerics.survey import Texture
 from objbayes.numerics.symbolic import Program
 from objbayes.priors.blocks import CENTRE, independent_blocks
 from objbayes.priors.density import Density
@@ -112,7 +113,7 @@ class Measure:
         )
         peak.value[:] = function(members, peak.x.T[:, None])[0]
         smooth = self._smooth and not self._angles
-        return Nested(function, members, peak, Accuracy(1e-6), smooth).marginal()
+        return Nested(function, members, peak, Accuracy(1e-6), Texture.SMOOTH if smooth else Texture.ROUGH).marginal()
 
     @quietly
     def quantiles(self, p: Array) -> Array:

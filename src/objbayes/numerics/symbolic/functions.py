@@ -163,6 +163,30 @@ maximum: Operation = Operation(
 )
 
 
+def _log1p_ratio(z: Any, a: Any) -> Any:
+    a = np.where(a == 0, 1e-100, a)
+    return np.log1p(np.maximum(a * z, -1)) / a
+
+
+def _log1p_ratio_slope(r: Expr, z: Expr, a: Expr) -> Expr:
+    x = a * z
+    series = -square(z) * (1 / 2 - x * (2 / 3 - x * (3 / 4 - x * (4 / 5 - x * 5 / 6))))
+    return where(seamless(less(absolute(x), 1e-3)), series, (z / (1 + x) - r) / a)
+
+
+# log(1 + a z) / a, through a = 0. The value needs no series, which makes it twice as quick.
+log1p_ratio: Operation = Operation(
+    "log1p_ratio", _log1p_ratio, (lambda r, z, a: 1 / (1 + a * z), _log1p_ratio_slope)
+)
+
+
+def expm1_ratio(s: Expr, a: Expr) -> Expr:
+    """Return (exp(a s) - 1) / a, through a = 0."""
+    x = a * s
+    series = s * (1 + x * (1 / 2 + x * (1 / 6 + x / 24)))
+    return where(seamless(less(absolute(x), 1e-4)), series, expm1(x) / a)
+
+
 def minimum(a: Expr, b: Expr) -> Expr:
     """Return the smaller of two expressions."""
     return -maximum(-a, -b)

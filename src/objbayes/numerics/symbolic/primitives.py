@@ -133,6 +133,8 @@ LIBRARY_FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
     "ndtr": (1, s.ndtr),
     "ndtri": (1, s.ndtri),
     "log_ndtr": (1, s.log_ndtr),
+    "log1p_ratio": (2, f.log1p_ratio),
+    "expm1_ratio": (2, f.expm1_ratio),
     "betaln": (2, s.betaln),
     "log_difference": (2, s.log_difference),
     "log_mills_ratio": (1, s.log_mills_ratio),
