@@ -12,9 +12,15 @@ from objbayes.errors import (
 )
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
+from objbayes.numerics.symbolic.sums import collected
 from objbayes.posterior.marginal import marginal
 from objbayes.priors.density import Density
-from objbayes.priors.shapes import has_spikes
+from objbayes.priors.shapes import has_spikes, may_have_spikes
+
+_SPIKES = (
+    "With so few observations, a prior that is free of scale gives the posterior spikes at the "
+    "data that are too narrow to integrate. Add data, or fix a parameter."
+)
 
 
 def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) -> Marginal:
@@ -26,7 +32,7 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
         density = (
             rules.derive(design, prior, quantity, likelihood) if isinstance(prior, str) else prior
         )
-        return _under(likelihood, density, quantity, ())
+        return _under(likelihood, density, quantity)
     except AccuracyError:
         if not (isinstance(prior, str) and _too_few(likelihood)):
             raise
@@ -41,28 +47,22 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
 
 
 def _under(
-    likelihood: Likelihood, density: Density, quantity: Quantity, notes: tuple[str, ...]
+    likelihood: Likelihood, density: Density, quantity: Quantity, notes: tuple[str, ...] = ()
 ) -> Marginal:
+    design = likelihood.design
+    if _too_few(likelihood) and density.rule in rules.RULES and quantity.v not in design.space.u:
+        # A refusal is likely, and much quicker in the parameters' own coordinates.
+        marginal(likelihood, density, design.plain_chart.quantity)
     distribution, method = marginal(likelihood, density, quantity)
-    return Marginal(
-        quantity.name,
-        distribution,
-        Prior(likelihood.design, density, notes),
-        method,
-        (likelihood, quantity),
-    )
+    prior = Prior(design, density, notes)
+    return Marginal(quantity.name, distribution, prior, method, (likelihood, quantity))
 
 
 def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
-    design, refusals, failed = likelihood.design, list[ObjbayesError](), list[str]()
-    symmetry = design.model.law.symmetry
-    if spiky := has_spikes(likelihood):
-        refusals.append(
-            AccuracyError(
-                "With so few observations, a prior that is free of scale gives the posterior "
-                "spikes at the data that are too narrow to integrate. Add data, or fix a parameter."
-            )
-        )
+    """Go down the list of priors until one gives a posterior."""
+    design, tried, failed = likelihood.design, list[Density](), list[str]()
+    spiky = has_spikes(likelihood)
+    refusals: list[ObjbayesError] = [AccuracyError(_SPIKES)] if spiky else []
     for option in rules.automatic(design, quantity, likelihood):
         if isinstance(option, NoPriorError):
             refusals.append(option)
@@ -72,24 +72,20 @@ def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
         inaccurate = refusals and all(isinstance(r, AccuracyError) for r in refusals)
         if inaccurate and not spiky and option.rule in ("proper_shapes", "resolution"):
             break  # a stronger prior would hide a numerical failure, not cure an improper posterior
+        if any(collected(option.log - earlier.log).value is not None for earlier in tried):
+            failed.append(option.rule)
+            continue
         try:
-            return _under(likelihood, option, quantity, _reasons(refusals, failed))
+            return _under(likelihood, option, quantity, rules.reasons(refusals[:1], failed))
         except (ImproperPosteriorError, AccuracyError) as refusal:
-            failed += [option.rule] * bool(refusals)
+            failed += [option.rule] if refusals else []
             refusals.append(refusal)
             if _too_few(likelihood) or isinstance(refusal, EndlessRiseError):
                 break
+            tried.append(option)
             # Spikes at the data are slow to give up on, and every scale-free prior has them.
-            shaped = design.identical and symmetry.location_scale and symmetry.shapes
-            spiky |= isinstance(refusal, AccuracyError) and bool(shaped)
+            spiky |= isinstance(refusal, AccuracyError) and may_have_spikes(design)
     raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])
-
-
-def _reasons(refusals: list[ObjbayesError], failed: list[str]) -> tuple[str, ...]:
-    """Say why the first choice was left, and which of the later ones gave no posterior."""
-    first = [str(refusal).split(". ")[0].rstrip(".") + "." for refusal in refusals[:1]]
-    later = [f"These priors gave no posterior: {', '.join(failed)}."] if failed else []
-    return (*first, *later)
 
 
 def _too_few(likelihood: Likelihood) -> bool:

@@ -214,7 +214,7 @@ def prior(
     refusals: list[Exception] = []
     for option in rules.automatic(plan, quantity):
         if isinstance(option, Density):
-            return Prior(plan, option, tuple(str(r).split(". ")[0] + "." for r in refusals))
+            return Prior(plan, option, rules.reasons(refusals))
         refusals.append(option)
     raise refusals[0]
 

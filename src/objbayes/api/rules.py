@@ -1,6 +1,6 @@
 """The table of rule names, and how `prior=` becomes a density."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
@@ -179,6 +179,13 @@ def overall_options(
         with suppress(NoPriorError):
             yield derive(design, "right_haar", quantity)
     yield from automatic(design, quantity, likelihood)
+
+
+def reasons(refusals: Sequence[Exception], failed: Sequence[str] = ()) -> tuple[str, ...]:
+    """Say why "auto" moved on: the causes of `refusals`, and the rules that then `failed`."""
+    causes = [str(refusal).split(". ")[0].rstrip(".") + "." for refusal in refusals]
+    later = [f"These priors gave no posterior: {', '.join(failed)}."] if failed else []
+    return (*causes, *later)
 
 
 def first(options: Iterable[Density | NoPriorError]) -> Density:

@@ -65,13 +65,19 @@ def resolution_prior(likelihood: Likelihood, _: object = None) -> Density:
     return Density("resolution", base.log - fade, notes=(note,))
 
 
+def may_have_spikes(design: Design) -> bool:
+    """Say whether a shape can make the tails heavy enough for one value to be fitted exactly."""
+    symmetry = design.model.law.symmetry
+    return design.identical and symmetry.location_scale and bool(symmetry.shapes)
+
+
 @quietly
 def has_spikes(likelihood: Likelihood) -> bool:
     """Say whether tiny scales, centred on one of a few distinct values, keep a visible mass."""
     design, z = likelihood.design, likelihood.z[0]
     symmetry, d = design.model.law.symmetry, len(design.space)
-    shaped = design.identical and symmetry.location_scale and symmetry.shapes
-    if not (shaped and 3 <= likelihood.size == len(z) <= 12 and not likelihood.censored):
+    few = 3 <= likelihood.size == len(z) <= 12 and not likelihood.censored
+    if not (few and may_have_spikes(design)):
         return False
     trials = np.zeros((d, 24, 1))
     trials[symmetry.shapes, :, 0] = 5 * scatter(len(symmetry.shapes), 24)
