@@ -17,9 +17,9 @@ from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.output.tables import Table, significant
 from objbayes.posterior.marginal import marginals
-from objbayes.priors.capacity import maximise, merged
-from objbayes.priors.channel import channel, mutual_information, pooled
 from objbayes.priors.density import Density
+from objbayes.priors.expected.capacity import maximise, merged
+from objbayes.priors.expected.channel import channel, mutual_information, pooled
 from objbayes.priors.mass import Measure, prior_mass
 
 LARGEST_SAMPLE = 2000

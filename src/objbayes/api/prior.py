@@ -46,7 +46,7 @@ class Prior(PriorOutput):
     @property
     def _powers(self) -> list[tuple[Any, Any]] | None:
         def find() -> list[tuple[Any, Any]] | None:
-            from objbayes.priors.formula import closed_form
+            from objbayes.priors.formula.recognition import closed_form
 
             # A formula is checked near the origin, where such covariates would hide its true form.
             size = np.abs(self.design.covariates).max() if len(self.design.covariates) else 1.0

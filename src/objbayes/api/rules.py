@@ -10,12 +10,12 @@ from objbayes.models.design import Design
 from objbayes.models.information import is_flat
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
-from objbayes.priors.compact import NoLimitError
 from objbayes.priors.density import Density, function_prior
+from objbayes.priors.growth import runaway_shape
 from objbayes.priors.information import check_rows
 from objbayes.priors.nonregular import is_regular
 from objbayes.priors.offsets import find_offset
-from objbayes.priors.shapes import runaway_shape
+from objbayes.priors.reference.compact import NoLimitError
 
 # Each rule is imported when it is first used. They take (design), (design, quantity) and
 # (likelihood, quantity), and return a Density or raise NoPriorError.

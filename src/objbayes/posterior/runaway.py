@@ -7,7 +7,7 @@ from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Program
 from objbayes.priors.density import Density
-from objbayes.priors.shapes import far_shapes, runaway_shape
+from objbayes.priors.growth import far_shapes, runaway_shape
 
 
 @quietly

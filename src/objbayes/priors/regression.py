@@ -17,11 +17,11 @@ from objbayes.numerics.separable import NO_INTERACTION, additive, interaction, s
 from objbayes.numerics.symbolic import Expr, derivative, substitute
 from objbayes.priors.density import Density
 from objbayes.priors.determinant import log_root_determinant
-from objbayes.priors.frames import frames
 from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
 from objbayes.priors.nonregular import is_regular, require_regular
-from objbayes.priors.ordering import Ordering
 from objbayes.priors.reference import reference_prior
+from objbayes.priors.reference.frames import frames
+from objbayes.priors.reference.ordering import Ordering
 
 _MOST_PROBED = 60  # rows, where only the form of the information is in question
 

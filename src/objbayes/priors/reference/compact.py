@@ -12,9 +12,9 @@ from objbayes.numerics.separable import Costly, interpolated, marked_error, ridg
 from objbayes.numerics.symbolic import Expr, Program
 from objbayes.priors.density import Density
 from objbayes.priors.information import cost_per_point
-from objbayes.priors.limits import Limit, NoLimit, Unresolved, take_limit
-from objbayes.priors.ordering import Ordering
-from objbayes.priors.sets import Sets, boxes, declared_boxes
+from objbayes.priors.reference.limits import Limit, NoLimit, Unresolved, take_limit
+from objbayes.priors.reference.ordering import Ordering
+from objbayes.priors.reference.sets import Sets, boxes, declared_boxes
 
 MOST_COUPLED = 3
 _MOST_RULES = 120_000

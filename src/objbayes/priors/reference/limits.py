@@ -12,7 +12,7 @@ import numpy as np
 
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, logsumexp, quietly
-from objbayes.priors.sets import Bound
+from objbayes.priors.reference.sets import Bound
 
 _LEVEL = 0.04  # a log weight with a smaller slope than this is flat
 _SETTLED = 6e-3  # how close to its limit the slope of a tail must have come

@@ -18,7 +18,7 @@ from objbayes.numerics.symbolic import Expr, Program
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.priors.blocks import CENTRE, independent_blocks, resolution
 from objbayes.priors.density import Density
-from objbayes.priors.factors import SMALL, Factor, boundary_factors, exact, further_factors
+from objbayes.priors.formula.factors import SMALL, Factor, boundary_factors, exact, further_factors
 
 Powers = list[tuple[Factor, float]]
 

@@ -10,8 +10,8 @@ from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array
 from objbayes.numerics.separable import NO_INTERACTION, Costly, additive, interaction, section
 from objbayes.numerics.symbolic import Expr, constant
-from objbayes.priors.frames import Frame
 from objbayes.priors.information import cost_per_point
+from objbayes.priors.reference.frames import Frame
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from objbayes.numerics.arrays import Array, quietly
-from objbayes.priors.channel import divergences, mutual_information
+from objbayes.priors.expected.channel import divergences, mutual_information
 
 _GAP = 1e-8
 

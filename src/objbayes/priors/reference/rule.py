@@ -12,13 +12,13 @@ from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, substitute
 from objbayes.numerics.symbolic.expression import ordered
-from objbayes.priors.compact import MOST_COUPLED, limiting_prior
 from objbayes.priors.density import Density
-from objbayes.priors.frames import Frame, frames
 from objbayes.priors.information import TABLE_ERROR
 from objbayes.priors.nonregular import is_regular, special_prior
-from objbayes.priors.ordering import Ordering
-from objbayes.priors.sets import Sets, SetsLike, chosen_sets
+from objbayes.priors.reference.compact import MOST_COUPLED, limiting_prior
+from objbayes.priors.reference.frames import Frame, frames
+from objbayes.priors.reference.ordering import Ordering
+from objbayes.priors.reference.sets import Sets, SetsLike, chosen_sets
 
 Item: TypeAlias = Quantity | str | Callable[..., Any]
 Order: TypeAlias = Sequence[Item | Sequence[Item]]
