@@ -94,6 +94,7 @@ def test_one_prior_for_several_quantities():
     result = ob.matching("gamma", "reference", of=["shape", "mean", "rate"])
     assert ([each.order for each in result.values()], result.order) == ([1, 1, 0], 0)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).t1, result.t1)
+    assert pickle.loads(pickle.dumps(result["rate"])).t1 == result.t1[2]
 
 
 def test_designs():
@@ -172,6 +173,19 @@ def test_a_solution_along_characteristics_gives_a_posterior_in_any_units():
     assert abs(ob.matching("weibull", prior, of="mean", at={"shape": 2, "scale": 4e3}).t1) < 1e-4
     found = ob.fit("weibull", y, prior=prior)["mean"].interval()
     assert found == pytest.approx(ob.fit("weibull", y)["mean"].interval(), rel=0.2)
+
+
+def test_the_data_place_a_solution_along_characteristics():
+    y = np.random.default_rng(0).weibull(1.5, 12)
+    fits = [ob.fit("weibull", unit * y, prior="matching")["mean"] for unit in (1, 1e4)]
+    assert 1e4 * np.array(fits[0].interval()) == pytest.approx(fits[1].interval(), rel=1e-4)
+    at = ob.fit("weibull", 1e4 * y).mle
+    assert abs(ob.matching("weibull", fits[1].prior, of="mean", at=at).t1) < 1e-4
+    assert abs(ob.matching("weibull", "reference", of="mean", at=at).t1) > 1e-2
+
+
+def test_the_default_point_suits_the_units_of_the_quantity():
+    assert ob.matching("weibull", "right_haar", of="sf(5000)").order == 2
 
 
 def test_refusals():

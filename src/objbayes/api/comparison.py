@@ -119,6 +119,6 @@ def compare(
         raise ModelError(f"value is {value!r}. Give the number to test, such as 0.")
     found = fit.quantity(quantity)
     profile = Profile(fit.likelihood, found)
-    others = {method: partial(significance_on, fit, profile, method) for method in _METHODS}
-    answers = {"posterior": lambda: fit[found], **others}
+    answers: dict[str, Callable[[], Any]] = {"posterior": lambda: fit[found]}
+    answers |= {method: partial(significance_on, fit, profile, method) for method in _METHODS}
     return Comparison(found.name, fit.title, answers, level, value)

@@ -1,8 +1,9 @@
 """Checks whether a prior's posterior limits are confidence limits, to each order in n."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
@@ -10,16 +11,16 @@ import numpy as np
 
 from objbayes.api import rules
 from objbayes.api.marginal import check_level
-from objbayes.api.methods import first_prior
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.api.storage import Stored, recorded
+from objbayes.calibration.grids import MOST_POINTS
 from objbayes.calibration.matching.terms import STEP, Expansion
 from objbayes.errors import AccuracyError, ModelError, unknown_name
 from objbayes.models.design import Design
 from objbayes.models.model import Model
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly, scatter
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.output.tables import Table
 from objbayes.priors.density import Density
 from objbayes.priors.information import anchor
@@ -28,6 +29,8 @@ MOST_PARAMETERS = 12
 _ZERO = 1e-4
 _WORST_ERROR = 1e-3
 _OTHER_POINTS = 4
+_MOST_ITEMS = 20_000_000  # in the largest array
+_MOST_ROWS = 100_000_000  # at which the information is computed, over all the stencils
 _TERMS = ("t1", "t2", "e3", "likelihood_ratio", "hpd", "s1", "s2")
 # The terms that must vanish for each criterion.
 _CRITERIA = {
@@ -85,7 +88,7 @@ class Matching(Stored):
     def coverage(self, p: float, n: float) -> Any:
         """Return the expansion of Pr(quantity <= posterior p-quantile) for n observations."""
         check_level(p)
-        if not n > 0:
+        if not (isinstance(n, Real) and float(n) > 0):
             raise ModelError(f"n is {n!r}. Give a positive number of observations.")
         z = NormalDist().inv_cdf(p)
         return p + NormalDist().pdf(z) * (self.t1 / math.sqrt(n) + z * self.t2 / n)
@@ -115,11 +118,26 @@ class Matching(Stored):
         return self.summary().html()
 
 
-class JointMatching(Stored, dict[str, Matching]):
+class JointMatching(Stored, Mapping[str, Matching]):
     """One prior's `Matching` for each of several quantities."""
 
-    def __missing__(self, name: str) -> Matching:
-        raise ModelError(unknown_name("quantity in this check", name, self))
+    def __init__(self, results: dict[str, Matching]) -> None:
+        self._results = results
+
+    @recorded
+    def __getitem__(self, name: str) -> Matching:
+        if name not in self:
+            raise ModelError(unknown_name("quantity in this check", name, self))
+        return self._results[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._results
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
 
     @property
     def order(self) -> int:
@@ -166,17 +184,12 @@ def matching(
     requests: Any = of if several else [plan.space.names[0] if of is None else of]
     if not (quantities := [plan.quantity(request) for request in requests]):
         raise ModelError("of is empty. Name at least one quantity.")
-    if at is not None and not isinstance(at, Mapping):
-        raise ModelError(
-            f"at is {at!r}. Map each of {', '.join(plan.space.parameters)} to a value."
-        )
     density = explicit_density(plan, prior) or _derived(plan, str(prior), quantities[0])
-    u = anchor(plan) if at is None else plan.space.point(at)
-    results = JointMatching()
+    u, results = _points(plan, quantities[0], at), dict[str, Matching]()
     for quantity in quantities:
         name = quantity.name + f" {len(results) + 1}" * (quantity.name in results)
         results[name] = _check(plan, density, quantity, u, alpha)
-    return results if several else results[quantities[0].name]
+    return JointMatching(results) if several else results[quantities[0].name]
 
 
 def _derived(design: Design, rule: str, quantity: Quantity) -> Density:
@@ -185,7 +198,23 @@ def _derived(design: Design, rule: str, quantity: Quantity) -> Density:
             f"The {rule} prior depends on the data, so the expansion does not apply to it. "
             "Measure its coverage with ob.coverage."
         )
-    return first_prior(design, quantity) if rule == "auto" else rules.derive(design, rule, quantity)
+    if rule == "auto":
+        return rules.first(rules.automatic(design, quantity))
+    return rules.derive(design, rule, quantity)
+
+
+def _points(design: Design, quantity: Quantity, at: Any) -> Array:
+    """Return u, (d,) or (d, ...): by default a point at which the quantity is unremarkable."""
+    space = design.space
+    if at is None:
+        chart = next(iter(design.charts(quantity)), design.plain_chart)
+        return stack(chart.to_u(*anchor(design, chart)))
+    if not isinstance(at, Mapping):
+        raise ModelError(f"at is {at!r:.60}. Map each of {', '.join(space.parameters)} to a value.")
+    u = space.point(at)
+    if not 0 < u[0].size <= MOST_POINTS:
+        raise ModelError(f"at has {u[0].size:,} points. Give from 1 to {MOST_POINTS:,}.")
+    return u
 
 
 @quietly
@@ -197,13 +226,25 @@ def _check(
     around = asked[:, :1] + 0.6 * scatter(len(u), _OTHER_POINTS)
     typical = 0.2 + 0.7 * scatter(len(u), 2)  # terms that die away at extreme points show here
     points = np.hstack([asked, around, typical])
+    stencil, rows = (4 * len(u) + 1) ** 2, len(design.loadings)
+    if stencil * rows * len(points.T) > _MOST_ROWS:
+        raise ModelError(
+            f"The design has {rows:,} rows; with {len(u)} parameters and {count:,} point(s) the "
+            f"limit is {_MOST_ROWS // (stencil * len(points.T)):,}. The terms are for one "
+            "observation on average, so a sample of the rows will do."
+        )
     predicts = design.identical and design.scheme is None and not (form.discrete or form.is_vector)
 
-    def evaluate(step: float) -> dict[str, Array]:
-        expansion = Expansion(design, quantity, density.log, points, step)
+    def evaluate_at(part: Array, step: float) -> dict[str, Array]:
+        expansion = Expansion(design, quantity, density.log, part, step)
         terms = {name: getattr(expansion, name)[None] for name in _TERMS}
         tails = [expansion.prediction(a) for a in (alpha, 0.3, 0.8)] if predicts else []
-        return terms | {"prediction": np.array(tails or [np.full(points.shape[1], np.nan)])}
+        return terms | {"prediction": np.array(tails or [np.full(part.shape[1], np.nan)])}
+
+    def evaluate(step: float) -> dict[str, Array]:
+        most = max(_MOST_ITEMS // (stencil * len(u) * (len(u) + rows)), 1)
+        parts = [evaluate_at(points[:, i : i + most], step) for i in range(0, len(points.T), most)]
+        return {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
 
     terms, coarse = evaluate(0.6 * STEP), evaluate(STEP)
     errors = {

@@ -19,8 +19,7 @@ from objbayes.calibration.frequentist import asymptotic_limits
 from objbayes.calibration.samples import Samples, tail_probabilities
 from objbayes.calibration.tally import Limits
 from objbayes.calibration.user_functions import interval_limits
-from objbayes.errors import ModelError, NoPriorError, unknown_name
-from objbayes.models.design import Design
+from objbayes.errors import ModelError, unknown_name
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
@@ -87,16 +86,8 @@ def credible_limits(prior: Any, trial: Trial, level: float, rng: np.random.Gener
 
 def approximate_limits(method: str, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
     """Return the limits of an asymptotic approximation to the default posterior."""
-    prior = first_prior(trial.data.likelihood.design, trial.data.quantity)
+    prior = rules.first(rules.automatic(trial.data.likelihood.design, trial.data.quantity))
     return asymptotic_limits(method, trial, level, rng, prior)
-
-
-def first_prior(design: Design, quantity: Quantity) -> Density:
-    """Return the prior that "auto" tries first."""
-    for option in rules.automatic(design, quantity):
-        if isinstance(option, Density):
-            return option
-    raise NoPriorError(f"No rule gives a prior for {quantity.name}. Pass one of your own.")
 
 
 @dataclass(frozen=True)

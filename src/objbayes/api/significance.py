@@ -205,12 +205,7 @@ def _prior_for(fit: Fit, quantity: Quantity, prior: PriorLike | None) -> Prior:
         return Prior(design, choice)
     if choice != "auto":
         return Prior(design, rules.derive(design, choice, quantity, likelihood))
-    refusals = []
-    for option in rules.automatic(design, quantity, likelihood):
-        if not isinstance(option, Exception):
-            return Prior(design, option)
-        refusals.append(option)
-    raise refusals[0]
+    return Prior(design, rules.first(rules.automatic(design, quantity, likelihood)))
 
 
 def significance(

@@ -14,7 +14,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
 )
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
@@ -107,7 +107,7 @@ def _threads(task: _Task, pool: ThreadPoolExecutor) -> Iterator[_Pool]:
     # it returns each one to the system, and threads wait on each other's page faults.
     np.empty(_HEAP_BYTES, dtype=np.uint8)
     try:
-        yield partial(pool.submit, interruptible), pool._max_workers
+        yield lambda number: pool.submit(interruptible, number), pool._max_workers
     finally:
         with lock:
             stopped.set()
@@ -124,7 +124,7 @@ def _processes(packed: bytes, count: int) -> Iterator[_Pool]:
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
     with lifeline, ProcessPoolExecutor(count, context, _watch, (lifeline,)) as pool, held:
-        yield partial(pool.submit, _run_packed, packed), count
+        yield lambda number: pool.submit(_run_packed, packed, number), count
         pool.shutdown()
 
 

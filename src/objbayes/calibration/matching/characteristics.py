@@ -5,12 +5,15 @@ d(pi s)/dv + div(pi s b) = 0. So pi s is a density of the rest that is carried a
 d rest / dv = b. If the parameters are orthogonal, b = 0, and this is Tibshirani's g(rest) / s.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from objbayes.calibration.matching import moments
-from objbayes.errors import ModelError, NoPriorError
+from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
+from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics import matrices
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
@@ -18,20 +21,25 @@ from objbayes.numerics.separable import additive
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variables
 from objbayes.numerics.symbolic.functions import maximum, minimum, seamless
 from objbayes.numerics.tables import MOST_VARIABLES, tabulated
+from objbayes.posterior.modes import first_modes
+from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 from objbayes.priors.information import anchor
 
+ERROR = 1e-5  # of the log density of a solution
+_ORTHOGONAL = 1e-8
 _STEPS = 24
-_REACH = 3.6  # in w, from the centre: the correction is solved this far, and constant beyond
+_REACH = 3.6  # in units, from the centre: the correction is solved this far, and constant beyond
 _FIELD_REACH = 5.0
 
 
 def along_characteristics(
     design: Design, quantity: Quantity, base: Density, centre: Array | None
-) -> tuple[Expr, str]:
-    """Return the log density in u that equals `base` where the quantity is as at `centre`.
+) -> Density:
+    """Return the solution that equals `base` where the quantity is as at `centre`.
 
-    Also return a note that says so.
+    Without a `centre` any choice depends on the units, so data that are at hand move it to their
+    own estimate.
     """
     charts = design.charts(quantity)
     if not charts:
@@ -41,48 +49,56 @@ def along_characteristics(
         )
     chart = base.chart if base.chart in charts else charts[0]
     point = anchor(design, chart) if centre is None else stack(chart.to_w(*centre))
-    column = _column(design, chart, point[:, None] + 0.5 * scatter(len(point), 8))
-    if np.isnan(column).any(0).all():
-        raise ModelError(f"The information of {design.model!r} does not exist near `at`. Move it.")
-    w, start = chart.w, float(point[0])
     where = design.space.describe(stack(chart.to_u(*point)))
+    # Distances are in the standard errors of one observation, but no longer than 1 on a log scale.
+    units = np.sqrt(np.diag(_covariance(design, chart, point[:, None])[..., 0]))
+    logs = [np.isfinite([scale.low, scale.high]).any() for scale in chart.scales]
+    units = np.where(logs, units.clip(max=1), units)
+    around = point[:, None] + 0.5 * units[:, None] * scatter(len(point), 8)
+    column = _covariance(design, chart, around)[0]
+    if np.isnan(column).any(0).all():
+        raise NoPriorError(
+            f"The information of {design.model!r} does not exist near {where}, where the matching "
+            "prior would start. Choose another point with ob.prior(..., at=), or use prior='auto'."
+        )
+    w, start = chart.w, float(point[0])
     note = f"It equals the {base.rule} prior where {quantity.name} = "
     note += f"{float(quantity.scale.value(start)):.4g}, and matches to first order"
-    if np.nanmax(np.abs(column[1:] / column[0])) < 1e-8:
-        log_s = additive(lambda x: 0.5 * np.log(_column(design, chart, x)[0]), point, w)
-        log = substitute(base.seen_in(chart) + log_s, {w[0]: start}) - log_s
-        return chart.density_in_u(log), f"{note}."
-    if len(w) > MOST_VARIABLES:
+    if np.nanmax(np.abs(column[1:] / column[0] * units[0] / units[1:, None])) < _ORTHOGONAL:
+        log_s = additive(lambda x: 0.5 * np.log(_covariance(design, chart, x)[0, 0]), point, w)
+        log = chart.density_in_u(substitute(base.seen_in(chart) + log_s, {w[0]: start}) - log_s)
+    elif len(w) <= MOST_VARIABLES:
+        log = base.log + _correction(design, chart, base, point, units)
+        note += f" around {where}"
+    else:
         raise NoPriorError(
             f"The matching prior for {quantity.name} has to be solved along characteristics, "
             f"which is done for up to {MOST_VARIABLES} parameters, not {len(w)}. Use "
             "prior='auto' with calibrate=True."
         )
-    offsets = [x - float(middle) for x, middle in zip(chart.coordinates, point, strict=True)]
-    correction = _correction(design, chart, base, point, offsets)
-    return base.log + correction, (
-        f"{note} around {where}. For data far from there, move that point with ob.prior(..., at=)."
-    )
+
+    @quietly
+    def near(likelihood: Likelihood) -> Density:
+        modes = first_modes(Target(likelihood, base, design.plain_chart))[0].x
+        moved = along_characteristics(design, quantity, base, np.median(modes, axis=0))
+        return replace(moved, notes=(*moved.notes, "The data chose that point."))
+
+    error, notes = base.error + ERROR, (f"{note}.",)
+    return Density("matching", log, error=error, notes=notes, near=near if centre is None else None)
 
 
 @quietly
-def _column(design: Design, chart: Chart, w: Array) -> Array:
-    """Return the first column, of shape (d, P), of the inverse information in w."""
+def _covariance(design: Design, chart: Chart, w: Array) -> Array:
+    """Return the inverse information in w, of shape (d, d, P)."""
     u = stack(chart.to_u(*w), w[0].shape)
-    gradient = stack(chart.gradient(*u), w[0].shape)
+    slopes = np.tile(np.eye(len(u))[[0, *chart.kept], :, None], u.shape[1])
+    slopes[0] = stack(chart.gradient(*u), w[0].shape)
     inverse = matrices.inverse(moments.information(design, np.nan_to_num(u)))
-    column = np.einsum("pjr,rp->jp", inverse, gradient)
-    return np.vstack([(gradient * column).sum(0), column[chart.kept]])
+    return np.asarray(np.einsum("ajp,pjr,brp->abp", slopes, inverse, slopes))
 
 
-def _within(x: list[Expr], reach: float) -> list[Expr]:
-    return [minimum(maximum(item, -reach), constant(reach)) for item in x]
-
-
-def _correction(
-    design: Design, chart: Chart, base: Density, point: Array, offsets: list[Expr]
-) -> Expr:
-    """Return log(pi / base) at `offsets` from `point`, by following each characteristic back.
+def _correction(design: Design, chart: Chart, base: Density, point: Array, units: Array) -> Expr:
+    """Return log(pi / base), by following each characteristic back, in x = (w - point) / units.
 
     It is bounded, so the posterior is proper whenever that under `base` is.
     """
@@ -90,13 +106,15 @@ def _correction(
 
     def entry(j: int) -> Expr:
         def function(at: Array) -> Array:
-            column = _column(design, chart, at + point[:, None])
+            w = point[:, None] + units[:, None] * at
+            column = _covariance(design, chart, w)[0] / (units[0] * units[:, None])
             return np.asarray(column[j] / column[0] if j else 0.5 * np.log(column[0]))
 
         return tabulated(function, x, tolerance=1e-7)
 
     log_s, *drifts = map(entry, range(len(x)))
-    moved = {w: item + float(middle) for w, item, middle in zip(chart.w, x, point, strict=True)}
+    placed = list(zip(point.tolist(), units.tolist(), strict=True))
+    moved = {chart.w[i]: middle + unit * x[i] for i, (middle, unit) in enumerate(placed)}
     log_flux = substitute(base.seen_in(chart), moved) + log_s
     residual = derivative(log_flux, x[0])
     for drift, item in zip(drifts, x[1:], strict=True):
@@ -118,4 +136,6 @@ def _correction(
             v, state = v + h, state + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
         return np.asarray(state[-1])
 
-    return seamless(tabulated(function, _within(offsets, _REACH), tolerance=1e-6))
+    offsets = [(chart.coordinates[i] - middle) / unit for i, (middle, unit) in enumerate(placed)]
+    within = [minimum(maximum(offset, -_REACH), constant(_REACH)) for offset in offsets]
+    return seamless(tabulated(function, within, tolerance=1e-6))

@@ -10,6 +10,7 @@ from objbayes.numerics.arrays import Array, stack
 from objbayes.numerics.symbolic import Program
 
 _NOISIEST = 1e-6
+_BLOCK = 2_000_000  # elements in the largest intermediate array
 
 
 def _size(design: Design) -> float:
@@ -59,16 +60,16 @@ def skewness(design: Design, u: Array) -> Array:
             for i, j, m in permutations((a, b, c)):
                 third[:, i, j, m] = value
         blocks.append(third)
-    third = np.concatenate(blocks)[index].reshape(*given.shape[1:], k, k, k)
-    loadings = factors.reshape(*given.shape[1:], k, 1) * design.loadings[:, None]
-    shares = np.ones(len(third)) if design.counts is None else design.counts
-    return np.asarray(
-        np.einsum(
-            "n,npabc,npaj,npbr,npcs->pjrs",
-            *(shares / _size(design), third, loadings, loadings, loadings),
-            optimize=True,
-        )
-    )
+    f = factors.T
+    third = np.concatenate(blocks)[index] * np.einsum("ap,bp,cp->pabc", f, f, f)
+    third = third.reshape(*given.shape[1:], k**3)
+    shares = (np.ones(len(third)) if design.counts is None else design.counts) / _size(design)
+    total, step = np.zeros((u.shape[1], len(u) ** 3)), max(_BLOCK // (k * len(u)) ** 3, 1)
+    for rows in (slice(i, i + step) for i in range(0, len(third), step)):
+        a = design.loadings[rows]
+        cubes = np.einsum("n,naj,nbr,ncs->nabcjrs", shares[rows], a, a, a, optimize=True)
+        total += np.tensordot(third[rows], cubes.reshape(len(a), k**3, -1), ([0, 2], [0, 1]))
+    return total.reshape(-1, *(len(u),) * 3)
 
 
 def tail_gradient(design: Design, u: Array, alpha: float) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from objbayes.asymptotics.strong_matching import reference_or_jeffreys
-from objbayes.calibration.matching.characteristics import along_characteristics
+from objbayes.calibration.matching.characteristics import ERROR, along_characteristics
 from objbayes.calibration.matching.terms import STEP, Expansion
 from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
@@ -24,7 +24,6 @@ from objbayes.priors.jeffreys import jeffreys_prior
 
 MOST_PARAMETERS = 8
 _ZERO = 2e-5  # of T1 or T2
-_ERROR = 1e-5  # of the log density
 _DEGREE = 5
 
 
@@ -39,9 +38,9 @@ def matching_prior(
 
     That is the reference prior itself if it matches, and otherwise that prior times a function of
     one variable, which keeps its behaviour under changes of units and origin. Failing that, it is
-    the solution that equals the reference prior where the quantity is as at the parameter
-    values `at`. With `second_order`, the freedom that remains is then used to make T2 vanish, where
-    it can be.
+    the solution that equals the reference prior where the quantity is as at the parameter values
+    `at`, or at the estimate from any data. With `second_order`, the freedom that remains is used to
+    make T2 vanish, where it can be.
     """
     d = len(design.space)
     if d > MOST_PARAMETERS:
@@ -58,8 +57,7 @@ def matching_prior(
     base = reference_or_jeffreys(design, quantity)
     first = _Equation(design, quantity, base.log, centre, second=False)
     if (factor := first.solve()) is None:
-        log, note = along_characteristics(design, quantity, base, chosen)
-        return Density("matching", log, error=base.error + _ERROR, notes=(note,))
+        return along_characteristics(design, quantity, base, chosen)
     order = "first"
     if second_order and not design.model.law.form.discrete:
         further = _Equation(design, quantity, base.log + factor, centre, second=True).solve()
@@ -69,7 +67,7 @@ def matching_prior(
         note = f"It is the {base.rule} prior, which matches to {order} order."
         return Density("matching", base.log, base.chart, base.in_chart, base.error, (note,))
     note = f"It is the {base.rule} prior, corrected to match to {order} order."
-    return Density("matching", base.log + factor, error=base.error + _ERROR, notes=(note,))
+    return Density("matching", base.log + factor, error=base.error + ERROR, notes=(note,))
 
 
 @dataclass(frozen=True)
