@@ -4,6 +4,7 @@ import numpy as np
 
 import objbayes as ob
 from objbayes.hierarchy.normal import reml
+from objbayes.hierarchy.normal.posterior import Mixtures
 
 METHODS = {"default": "auto", "(37)": "bss", "constant": "constant", "REML": "reml"}
 
@@ -46,18 +47,13 @@ def three_outcomes(m=10, k=3, replicates=150):
             theta = tau * rng.normal(size=(m, k))
             x = theta + rng.normal(size=(m, k))
             for i, method in enumerate(METHODS.values()):
-                meta = ob.hierarchical(
-                    x, 1.0, prior="auto" if method == "reml" else method, draws=512
-                )
-                given = (
-                    reml.plugged_in(meta.model, False)
-                    if method == "reml"
-                    else meta.posterior.engine.conditionals
-                )
-                parts = (given.effects(np.arange(m), j) for j in range(k))
-                means = np.array(
-                    [shift + (weight * mean).sum(0) for weight, mean, _, shift in parts]
-                )
+                prior = "auto" if method == "reml" else method
+                meta = ob.hierarchical(x, 1.0, prior=prior, draws=512)
+                if method == "reml":
+                    mixtures = Mixtures(reml.plugged_in(meta.model, False), np.zeros(1))
+                else:
+                    mixtures = meta.posterior.mixtures
+                means = np.array([mixtures.effects(np.arange(m), j).means() for j in range(k)])
                 error[i] = np.mean((means.T - theta) ** 2)
         se = (errors - errors[:, :1]).std(0).max() / replicates**0.5
         rows.append([tau, *(f"{x:.3f}" for x in errors.mean(0)), f"{se:.3f}"])

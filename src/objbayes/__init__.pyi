@@ -32,7 +32,7 @@ from .errors import ModelError as ModelError
 from .errors import NoPriorError as NoPriorError
 from .errors import ObjbayesError as ObjbayesError
 from .hierarchy.inputs.effect_sizes import effect_sizes as effect_sizes
-from .hierarchy.inputs.groups import least_squares as least_squares
+from .hierarchy.inputs.least_squares import least_squares as least_squares
 from .models.atoms import points as points
 from .models.censoring import Censored as Censored
 from .models.censoring import TypeI as TypeI

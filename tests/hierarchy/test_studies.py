@@ -57,9 +57,11 @@ def test_reml_maximises_the_restricted_likelihood():
 
     units = ob.hierarchical(y, SE).model
     best = optimize.minimize_scalar(loss, bounds=(0, 50), method="bounded").x
-    assert_allclose(reml.plugged_in(units, True).v.item() * units.typical_se**2, best, rtol=1e-4)
+    assert_allclose(
+        reml.plugged_in(units, True).variances.v.item() * units.typical_se**2, best, rtol=1e-4
+    )
     x = np.random.default_rng(0).normal(size=(9, 2)) @ [[5, 2], [0, 4]]
-    found = reml.plugged_in(ob.hierarchical(x, 1.0).model, False).v[..., 0, 0]
+    found = reml.plugged_in(ob.hierarchical(x, 1.0).model, False).variances.v[..., 0, 0]
     assert_allclose(found, np.cov(x.T) - np.eye(2), rtol=1e-4)
 
 

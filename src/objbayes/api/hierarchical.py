@@ -15,9 +15,9 @@ from objbayes.errors import DataError, ModelError, unknown_name
 from objbayes.hierarchy.formulas import Formula, Term
 from objbayes.hierarchy.hyperpriors.propriety import require_proper
 from objbayes.hierarchy.hyperpriors.rules import hyperprior
-from objbayes.hierarchy.inputs import groups as grouped
 from objbayes.hierarchy.inputs.covariates import build, named_columns, stacked
-from objbayes.hierarchy.inputs.estimates import Estimates, as_labels, checked
+from objbayes.hierarchy.inputs.estimates import Estimates, as_labels, checked, with_freedom
+from objbayes.hierarchy.inputs.groups import Grouping, summarise
 from objbayes.hierarchy.normal.names import Names
 from objbayes.hierarchy.normal.posterior import Posterior
 from objbayes.models.observations import as_numbers, require_finite
@@ -55,22 +55,26 @@ class Options:
 
 
 class _Marginal(Marginal):
+    """A posterior that can be calibrated, from the fit and the quantity that are its `source`."""
+
     source: tuple["Hierarchy", Term | Formula]
 
-    def _calibrated_levels(self, probabilities: Any, rng: Any) -> Array:
-        from objbayes.api.hierarchical_studies import calibrated_levels
+    @quietly
+    def _calibrated_levels(self, probabilities: Array, rng: Any) -> Array:
+        from objbayes.hierarchy.normal.calibration import Calibration
 
-        return calibrated_levels(*self.source, np.asarray(probabilities, dtype=float), rng)
+        meta, what = self.source
+        calibration = Calibration(meta.data, meta.model, meta.prior, what)
+        beta = np.array([meta[name].median() for name in meta.model.coefficients])
+        return calibration.levels(probabilities, beta, meta["tau"].median(), seed_of(rng))
 
 
 class _Calibrated(_Marginal):
     """A row of a summary whose interval is calibrated."""
 
-    @classmethod
-    def of(cls, plain: Any) -> Marginal:
-        marginal = cls(plain.name, plain.distribution, plain.prior, f"{plain.method}, calibrated")
-        marginal.source = plain.source
-        return marginal
+    def __init__(self, plain: _Marginal) -> None:
+        super().__init__(plain.name, plain.distribution, plain.prior, f"{plain.method}, calibrated")
+        self.source = plain.source
 
     def interval(self, level: float = 0.95, kind: str = "equal-tailed", **_: Any) -> Interval:
         return super().interval(level, kind, calibrate=True, rng=self.source[0].options.seed)
@@ -94,15 +98,13 @@ class Hierarchy(HierarchyOutput):
             units, options.prior, options.between == "diagonal", options.rescale, options.levels
         )
         self.prior = replace(prior, notes=(*prior.notes, *data.notes))
-        exponents, third = require_proper(units, prior), []
+        third: list[str] = []  # the names of each outcome's coefficients, under a third level
         if prior.basis is not None:
-            plain = range(len(prior.basis))
-            third = ["mu", *self._coding.names] if self._coding else list(map(str, plain))
-        coefficients = [*units.coefficients, *(f"xi[{name}]" for name in third)]
+            positions = [str(j) for j in range(len(prior.basis))]
+            third = ["mu", *self._coding.names] if self._coding else positions
         new = units.design[0] if units.intercepts.all() else None
-        self.names = Names(
-            units, coefficients, exponents, prior.diagonal, data.labels, data.outcomes, third, new
-        )
+        exponents = require_proper(units, prior)
+        self.names = Names(units, exponents, prior.diagonal, data.labels, data.outcomes, third, new)
         self._marginals = Memo()
 
     @property
@@ -153,14 +155,14 @@ class Hierarchy(HierarchyOutput):
         return {"method": self.method, **self.posterior.engine.diagnostics}
 
     @recorded
-    def __getitem__(self, quantity: Any) -> Marginal:
+    def __getitem__(self, quantity: Any) -> _Marginal:
         if not isinstance(quantity, str):
             return self._marginal(self.names, quantity, "quantity")
         return self._marginals.get(quantity, lambda: self._marginal(self.names, quantity, quantity))
 
     __iter__ = None  # it is indexed by quantity, not by position
 
-    def _marginal(self, names: Names, quantity: Any, name: str) -> Marginal:
+    def _marginal(self, names: Names, quantity: Any, name: str) -> _Marginal:
         what = names.read(quantity)
         distribution, method = self.posterior.marginal(what)
         marginal = _Marginal(name, distribution, self.prior, method)
@@ -222,19 +224,11 @@ class Hierarchy(HierarchyOutput):
 
         return study(self, of or self.parameters[0], **options)
 
-    @quietly
     def units(self, level: float = 0.95) -> dict[str, Array]:
         """Return every θ's `median`, `low`, `high` and `mean`, and its mean `shrinkage`."""
         check_level(level)
-        posterior, p = self.posterior, np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]])
-        given, table = posterior.engine.conditionals, np.empty((5, self.m, self.k))
-        step = max(2**17 // given.weight.size, 1)
-        for start in range(0, self.m, step):
-            rows = np.arange(start, min(start + step, self.m))
-            table[4, rows] = 1 - np.einsum("jjtr,t->rj", given.gain(rows), given.node_weight[:, 0])
-            for j in range(self.k):
-                mixture = posterior.effects(rows, j)
-                table[:4, rows, j] = *mixture.quantile(p), mixture.means()
+        p = np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]])
+        table = self.posterior.mixtures.table(p)
         unseen = ~self.model.seen
         table[3, unseen & (self.names.exponents <= 0.5)] = table[4, unseen] = np.nan
         names = ("median", "low", "high", "mean", "shrinkage")
@@ -264,10 +258,11 @@ class Hierarchy(HierarchyOutput):
         if not of:
             of = self.parameters + (self.names.effects if self.m * self.k <= _MOST_LISTED else [])
         marginals = [self[q] for q in ([of] if isinstance(of, str) else of)]
-        linear = [m for m in marginals if isinstance(m, _Marginal) and m.source[1].linear]
-        if calibrate and not linear:
+        if not calibrate:
+            return list(marginals)
+        if not any(m.source[1].linear for m in marginals):
             marginals[0].interval(calibrate=True)  # says why not
-        return [_Calibrated.of(m) if calibrate and m in linear else m for m in marginals]
+        return [_Calibrated(m) if m.source[1].linear else m for m in marginals]
 
     def summary(
         self,
@@ -282,10 +277,10 @@ class Hierarchy(HierarchyOutput):
         """
         table = summary_table(self.title, self._many(of, calibrate), level, kind)
         notes = [f"{self.prior.rule}: {self.prior.notes[0]}", *self.prior.notes[1:]]
-        for what, labels in (("Outcomes", self.data.outcomes), ("Units", self.data.labels)):
-            if labels and (what == "Outcomes" or any("theta" in row[0] for row in table.rows)):
-                listed = ", ".join(f"{i} {x}" for i, x in enumerate(labels[:_MOST_LISTED]))
-                notes.append(f"{what}: {listed}{', ...' * (len(labels) > _MOST_LISTED)}")
+        if self.data.outcomes:
+            notes.append(f"Outcomes: {_numbered(self.data.outcomes)}")
+        if self.data.labels and any("theta" in row[0] for row in table.rows):
+            notes.append(f"Units: {_numbered(self.data.labels)}")
         if "ess" in (found := self.diagnostics):
             notes.append(
                 f"{found['draws']:,} draws in {found['chains']} chains: least effective sample "
@@ -316,6 +311,11 @@ class Hierarchy(HierarchyOutput):
 
     def _repr_html_(self) -> str:
         return self.summary().html()
+
+
+def _numbered(labels: Sequence[str]) -> str:
+    listed = ", ".join(f"{i} {label}" for i, label in enumerate(labels[:_MOST_LISTED]))
+    return listed if len(labels) <= _MOST_LISTED else f"{listed}, ..."
 
 
 @recorded
@@ -361,8 +361,8 @@ def hierarchical(
         if any(given is not None for given in (variance, cov, labels, df)):
             raise ModelError("With groups=, the only other description of the data is se=.")
         y = as_numbers(estimates)
-        grouping = grouped.Grouping(groups, len(y))
-        data = grouped.summarise(y, grouping, named_columns(within), se, pooled)
+        grouping = Grouping(groups, len(y))
+        data = summarise(y, grouping, named_columns(within), se, pooled)
         columns = grouping.per_group(columns)
     elif within is not None or not pooled:
         raise ModelError("within= and pooled= describe raw observations. Give groups= with them.")
@@ -373,7 +373,7 @@ def hierarchical(
     else:
         data = checked(estimates, se, variance, cov, labels)
     if df is not None:
-        data = grouped.with_freedom(data, df)
+        data = with_freedom(data, df)
     if outcomes is not None:
         data = replace(data, outcomes=as_labels(outcomes, data.x.shape[1], "names of outcomes"))
     if data.noise is not None:

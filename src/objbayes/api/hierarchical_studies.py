@@ -1,6 +1,6 @@
-"""Coverage, risk and calibration of normal hierarchical models, by simulation."""
+"""Coverage and risk of normal hierarchical models, by simulation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -8,86 +8,29 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from objbayes.api.hierarchical import Hierarchy
 from objbayes.api.study import Study, run_study
-from objbayes.calibration.experiment import Experiment, Trial, seed_of
+from objbayes.calibration.experiment import Experiment, Method, Trial, seed_of
 from objbayes.calibration.grids import MOST_POINTS
-from objbayes.calibration.samples import SMALLEST_TAIL
-from objbayes.calibration.tally import Limits
+from objbayes.calibration.samples import tail_probabilities
+from objbayes.calibration.tally import Limits, reason
 from objbayes.errors import ModelError, ObjbayesError, unknown_name
-from objbayes.hierarchy.formulas import Formula, Term
-from objbayes.hierarchy.hyperpriors.rules import RULES
+from objbayes.hierarchy.hyperpriors.rules import NAMES
 from objbayes.hierarchy.normal import reml
-from objbayes.hierarchy.normal.mixture import NormalMixture, Rescaled
-from objbayes.hierarchy.normal.posterior import Posterior
+from objbayes.hierarchy.normal.calibration import Calibration, batch_size, solve
+from objbayes.hierarchy.normal.mixture import NormalMixture
+from objbayes.hierarchy.normal.posterior import Mixtures
 from objbayes.hierarchy.normal.simulation import Simulated, simulate
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.posterior.distribution import Distribution
 
-_TOLERANCE = 1e-4  # of each simulated posterior
-_BEYOND = 500  # simulated data sets outside a calibrated interval
 _STUDY_DRAWS = 1024
 _EVERY_UNIT = "theta"
 
 
 def _batched(meta: Hierarchy) -> bool:
     return meta.k == 1 and meta.data.noise is None
-
-
-def _chunk(meta: Hierarchy) -> int:
-    """Return how many data sets to solve at once."""
-    size = meta.m * (1 + meta.model.design.shape[2]) ** 2 + 5000 * meta.prior.shrunk.sum()
-    return int(np.clip(2_000_000 // size, 1, 1000)) if _batched(meta) else 10
-
-
-def _require_calibratable(meta: Hierarchy, linear: bool) -> None:
-    if not (_batched(meta) and linear):
-        raise ModelError(
-            "Calibration serves one outcome with known variances, and a quantity that rises or "
-            "falls with a linear function of the coefficients, theta and new. Measure the coverage "
-            "of anything else with .coverage()."
-        )
-
-
-def _simulated_levels(
-    meta: Hierarchy, what: Term | Formula, beta: Array, tau: float, p: Array, count: int, seed: int
-) -> Array:
-    """Return p-quantiles of the posterior cdf at the truth, for data drawn at (β, tau)."""
-    rng, step, values = np.random.default_rng(seed), _chunk(meta), []
-    for _ in range(0, count, step):
-        data = simulate(meta.data, meta.model.design, beta, np.full((1, 1), tau**2), step, rng)
-        found = Posterior(meta.model, meta.prior, x=data.x, tolerance=_TOLERANCE).without_draws(
-            what
-        )
-        assert found is not None
-        values.append(found.tails(np.broadcast_to(what.value(data.truth), (1, step)))[0, 0])
-    cdf = np.concatenate(values)
-    if not meta.prior.shrunk.any():  # data reflected about the truth are equally likely
-        cdf = np.append(cdf, 1 - cdf)
-    return np.asarray(np.nanquantile(cdf, p))
-
-
-@quietly
-def calibrated_levels(meta: Hierarchy, what: Term | Formula, p: Array, rng: Any) -> Array:
-    """Return the levels whose quantiles cover with probabilities p, at the posterior medians."""
-    _require_calibratable(meta, what.linear is not None)
-    inner = (p > 1e-12) & (p < 1 - 1e-12)
-    if (tail := np.minimum(p, 1 - p)[inner].min(initial=0.5)) < 0.999 * SMALLEST_TAIL:
-        raise ModelError(
-            f"A tail of {tail:.2g} is too small to calibrate by simulation; the limit is "
-            f"{SMALLEST_TAIL}. Use a lower level, or leave out calibrate=True."
-        )
-    count = int(min(_BEYOND / (2 * tail), 100_000))
-    if count * meta.m > 2e8:
-        raise ModelError(
-            f"With {meta.m:,} units calibration would take minutes and change nothing. Leave out "
-            "calibrate=True."
-        )
-    beta = np.array([meta[name].median() for name in meta.model.coefficients])
-    levels = _simulated_levels(meta, what, beta, meta["tau"].median(), p, count, seed_of(rng))
-    return np.where(inner, levels, p)
 
 
 @dataclass(frozen=True)
@@ -98,10 +41,10 @@ class _Chunk:
     cells: Array
 
     def name(self, of: str, i: int) -> str:
+        if of != _EVERY_UNIT:
+            return of
         unit, outcome = divmod(int(self.cells[i]), k := self.data.x.shape[1])
-        return (
-            of if of != _EVERY_UNIT else f"theta[{unit},{outcome}]" if k > 1 else f"theta[{unit}]"
-        )
+        return f"theta[{unit},{outcome}]" if k > 1 else f"theta[{unit}]"
 
 
 @quietly
@@ -131,97 +74,99 @@ def _answers(found: Distribution, p: Array, truth: Array) -> Array:
     return np.where(np.isfinite(found.error), answers, np.nan)
 
 
-def _by_reml(meta: Hierarchy, of: str, x: Array | None = None, rows: Any = None) -> Distribution:
-    given, none = reml.plugged_in(meta.model, meta.prior.diagonal, x), np.zeros(1)
+def _reml(meta: Hierarchy, x: Array | None = None) -> Mixtures:
+    return Mixtures(reml.plugged_in(meta.model, meta.prior.diagonal, x), np.zeros(1))
+
+
+def _in_one_batch(meta: Hierarchy, of: str, by_reml: bool, chunk: _Chunk) -> Distribution | None:
+    x = chunk.data.x
     if of == _EVERY_UNIT:
-        weight, mean, sd, shift = given.effects(rows, 0)
-        return NormalMixture(weight, mean, sd, shift, none)
+        mixtures = _reml(meta, x) if by_reml else solve(meta.model, meta.prior, x).mixtures
+        return mixtures.effects(chunk.cells, 0)
     what = meta.names.read(of)
-    assert what.linear is not None
-    weight, mean, sd, shift = given.linear(what.linear)
-    if isinstance(what, Term) or what.affine is None:
-        return NormalMixture(weight, mean, sd, shift, none)
-    return Rescaled(
-        NormalMixture(weight, mean, sd, shift + what.affine[1], none), what.quantity.scale
+    return (
+        _reml(meta, x).of(what) if by_reml else solve(meta.model, meta.prior, x).without_draws(what)
     )
 
 
 @quietly
-def _method(
-    meta: Hierarchy, of: str, kind: str, trial: Trial, level: float, rng: np.random.Generator
+def _together(
+    meta: Hierarchy, of: str, by_reml: bool, trial: Trial, level: float, rng: np.random.Generator
 ) -> Limits:
-    """Answer for every replicate: all at once where that can be done, and otherwise one by one."""
-    chunk, truth = trial.data, np.asarray(trial.truth)
-    p = np.array([[(1 - level) / 2], [0.5], [(1 + level) / 2]])
-    found: Distribution | None = None
-    if _batched(meta) and kind == "reml":
-        found = _by_reml(meta, of, chunk.data.x, chunk.cells)
-    elif _batched(meta):
-        posterior = Posterior(meta.model, meta.prior, x=chunk.data.x, tolerance=_TOLERANCE)
-        if of == _EVERY_UNIT:
-            found = posterior.effects(chunk.cells, 0)
-        else:
-            found = posterior.without_draws(meta.names.read(of))
-        if kind == "calibrated":
-            p = _shared_levels(meta, of, posterior, p[:, 0], rng)
-    if found is not None:
-        low, high, estimate, cdf = _answers(found, p, truth)
-        return Limits(low, high, estimate, None if kind == "calibrated" else cdf)
+    """Answer for all the replicates at once, unless the quantity needs draws."""
+    if (found := _in_one_batch(meta, of, by_reml, trial.data)) is None:
+        return _one_by_one(meta, of, by_reml, trial, level, rng)
+    low, high, estimate, cdf = _answers(found, tail_probabilities(level), np.asarray(trial.truth))
+    return Limits(low, high, estimate, cdf)
+
+
+@quietly
+def _one_by_one(
+    meta: Hierarchy, of: str, by_reml: bool, trial: Trial, level: float, rng: np.random.Generator
+) -> Limits:
+    chunk, truth, p = trial.data, np.asarray(trial.truth), tail_probabilities(level)
     answers, failures = np.full((4, len(truth)), np.nan), {}
     for i in range(len(truth)):
         try:
-            draws = meta.options.draws or _STUDY_DRAWS
+            draws, name = meta.options.draws or _STUDY_DRAWS, chunk.name(of, i)
             fit = meta.refit(chunk.data.member(i), draws=draws, seed=seed_of(rng))
-            name = chunk.name(of, i)
-            found = _by_reml(fit, name) if kind == "reml" else fit[name].distribution
+            found = _reml(fit).of(fit.names.read(name)) if by_reml else fit[name].distribution
             answers[:, i] = _answers(found, p, truth[i : i + 1])[:, 0]
         except ObjbayesError as error:
-            failures[i] = f"{type(error).__name__}: {error}"
-    return Limits(answers[0], answers[1], answers[2], answers[3], failures)
+            failures[i] = reason(error)
+    low, high, estimate, cdf = answers
+    return Limits(low, high, estimate, cdf, failures)
 
 
-def _shared_levels(
-    meta: Hierarchy, of: str, posterior: Posterior, p: Array, rng: np.random.Generator
-) -> Array:
-    """Calibrate a chunk: simulate at a few values of tau, and interpolate at each one's median."""
+@quietly
+def _calibrated(
+    meta: Hierarchy, of: str, trial: Trial, level: float, rng: np.random.Generator
+) -> Limits:
+    what, truth = meta.names.read(of), np.asarray(trial.truth)
+    posterior = solve(meta.model, meta.prior, trial.data.data.x)
     tau = posterior.without_draws(meta.names.read("tau"))
     assert tau is not None
-    beta = posterior.engine.frame.origin
-    fitted = np.log(tau.quantile(np.full((1, beta.shape[1]), 0.5))[0])
-    grid, seed = np.nanquantile(fitted, [0.0, 0.05, 0.25, 0.6, 0.95]), seed_of(rng)
-    what, count = meta.names.read(of), int(25 / max(p[0], SMALLEST_TAIL))
-    scores = [
-        ndtri(_simulated_levels(meta, what, beta.mean(1), np.exp(u), p, count, seed)) for u in grid
-    ]
-    levels = np.array([ndtr(np.interp(fitted, grid, row)) for row in np.transpose(scores)])
-    levels[1] = 0.5
-    return levels
+    medians = tau.quantile(np.full((1, len(truth)), 0.5))[0]
+    p = Calibration(meta.data, meta.model, meta.prior, what).shared_levels(
+        tail_probabilities(level)[:, 0], posterior.frame.origin.mean(1), medians, seed_of(rng)
+    )
+    p[1] = 0.5
+    low, high, estimate, _ = _answers(posterior.mixtures.of(what), p, truth)
+    return Limits(low, high, estimate)
 
 
-def _methods(meta: Hierarchy, of: str, methods: Any) -> dict[str, Callable[..., Limits]]:
+def _method(meta: Hierarchy, of: str, method: Any) -> Method:
+    """Return "calibrated", "reml" or a prior, as a method of the study."""
+    limits = _together if _batched(meta) else _one_by_one
+    if callable(method) or method in NAMES:
+        return partial(limits, meta.refit(meta.data, prior=method), of, False)
+    if method == "calibrated":
+        if of == _EVERY_UNIT:
+            raise ModelError("Calibration serves one unit at a time, such as theta[0].")
+        Calibration(meta.data, meta.model, meta.prior, meta.names.read(of))  # or says why not
+        return partial(_calibrated, meta, of)
+    if method != "reml":
+        raise ModelError(unknown_name("method", method, [*NAMES, "calibrated", "reml"]))
+    if not _suits_reml(meta, of):
+        raise ModelError("reml serves the coefficients, theta and new, with two levels.")
+    return partial(limits, meta, of, True)
+
+
+def _suits_reml(meta: Hierarchy, of: str) -> bool:
     linear = of == _EVERY_UNIT or meta.names.read(of).linear is not None
+    return linear and meta.options.levels == 2
+
+
+def _methods(meta: Hierarchy, of: str, methods: Any) -> dict[str, Method]:
     if methods is None:
         own = "user" if callable(meta.options.prior) else meta.options.prior
-        usual = linear and meta.options.levels == 2
-        methods = {own: meta.options.prior, **({"reml": "reml"} if usual else {})}
+        methods = {own: meta.options.prior, **({"reml": "reml"} if _suits_reml(meta, of) else {})}
     if not isinstance(methods, Mapping):
-        listed = [methods] if isinstance(methods, str) or callable(methods) else methods
+        listed = methods if np.iterable(methods) and not isinstance(methods, str) else [methods]
         methods = {getattr(method, "__name__", str(method)): method for method in listed}
     if not methods:
         raise ModelError("There are no methods. Name at least one, such as 'auto'.")
-    found: dict[str, Callable[..., Limits]] = {}
-    for label, method in methods.items():
-        if method == "calibrated":
-            _require_calibratable(meta, linear and of != _EVERY_UNIT)
-        elif method == "reml":
-            if not linear or meta.options.levels == 3:
-                raise ModelError("reml serves the coefficients, theta and new, with two levels.")
-        elif not callable(method) and method not in (*RULES, "invariant_bss"):
-            raise ModelError(unknown_name("method", method, [*RULES, "calibrated", "reml"]))
-        kind = method if method in ("calibrated", "reml") else "prior"
-        fit = meta.refit(meta.data, **({"prior": method} if kind == "prior" else {}))
-        found[str(label)] = partial(_method, fit, of, kind)
-    return found
+    return {str(label): _method(meta, of, method) for label, method in methods.items()}
 
 
 def _settings(meta: Hierarchy, at: Any) -> list[dict[str, float]]:
@@ -296,7 +241,7 @@ def study(
             partial(_source, plain, of, *_truth(meta, setting)),
             chosen,
             replicates,
-            _chunk(meta),
+            batch_size(meta.model, meta.prior) if _batched(meta) else 10,
         )
         for setting in _settings(meta, at)
     ]

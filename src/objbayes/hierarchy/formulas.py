@@ -2,22 +2,33 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from objbayes.errors import ModelError, unknown_name
-from objbayes.hierarchy.normal.conditionals import Linear
 from objbayes.models.domains import Domain, real
 from objbayes.models.model import Model
 from objbayes.models.quantities import LONGEST_TEXT, Quantity, Scope
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.symbolic import Expr, Program, derivative
+from objbayes.posterior.empirical import Empirical, from_points
 
-_TOKEN = re.compile(r"(?<![\w.])[^\W\d]\w*+(?:\[[^\]]*\])*+(?!\s*\()")
+DRAWS, REPLICATES = 2**16, 32  # of independent draws, and the sets whose spread gives their error
+# A name in backticks, or a word with any indices that is not a function.
+_TOKEN = re.compile(r"`[^`]*`|(?<![\w.])[^\W\d]\w*+(?:\[[^\]]*\])*+(?!\s*\()")
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A linear function of the coefficients, the units' θ and a new unit's departure from Zβ."""
+
+    coefficients: Array
+    effects: Mapping[int, Array] = field(default_factory=dict)
+    fresh: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -71,13 +82,15 @@ class Formula:
         coefficients = np.sum([slope * part.coefficients for slope, part in pairs], 0)
         return Linear(coefficients, effects, np.sum(fresh, 0) if fresh else None)
 
-    def require_defined(self, draws: Array) -> None:
-        """Refuse a quantity that some of the posterior leaves undefined."""
-        if (share := np.isnan(draws).mean()) > 0:
+    def sampled(self, v: Array, replicates: int = REPLICATES) -> Empirical:
+        """Return the distribution from draws of the quantity's own coordinate."""
+        if (share := np.isnan(v).mean()) > 0:
             raise ModelError(
                 f"{self.quantity.name} is undefined with posterior probability {share:.2g}, so it "
                 "has no interval. Ask for a quantity that exists at every value of the parameters."
             )
+        v = v.reshape(-1, replicates)
+        return from_points(v, np.full(v.shape, 1 / v.size), self.quantity.scale, chains=True)
 
 
 def read_formula(
@@ -89,13 +102,13 @@ def read_formula(
     """
     terms: dict[str, Term] = {}
 
-    def substitute(match: re.Match[str]) -> str:
-        if (found := find(match[0])) is None:
-            raise ModelError(unknown_name("quantity", match[0], choices))
+    def quote(match: re.Match[str]) -> str:
+        if (found := find(name := match[0].strip("`"))) is None:
+            raise ModelError(unknown_name("quantity", name, choices))
         if isinstance(found, str):
-            return f"({_TOKEN.sub(substitute, found)})"
-        terms[plain := _identifier(match[0])] = found
-        return plain
+            return f"({_TOKEN.sub(quote, found)})"
+        terms[name] = found
+        return name if name.isidentifier() else f"`{name}`"
 
     text = request
     if callable(request):
@@ -111,12 +124,14 @@ def read_formula(
     elif re.search(r"\b(quantile|cdf|sf|return_level)\s*\(", request):
         raise ModelError(f"{request!r} belongs to ob.fit. Here, use a posterior's own ppf or cdf.")
     else:
-        text = _TOKEN.sub(substitute, request)
+        text = _TOKEN.sub(quote, request)
     if not terms:
         raise ModelError(unknown_name("quantity", request, choices))
     model = Model(float, {name: term.domain for name, term in terms.items()})
     space = model.space
     quantity = Scope(space, model, None).quantity(text)
+    if isinstance(request, str):
+        quantity = replace(quantity, name=request)
     program = Program([quantity.value], space.u)
 
     @quietly
@@ -124,9 +139,3 @@ def read_formula(
         return np.asarray(program(*space.unconstrain(dict(zip(terms, values, strict=True))))[0])
 
     return Formula(list(terms.values()), space.u, quantity, evaluate)
-
-
-def _identifier(name: str) -> str:
-    """Spell a name such as theta[0,1] without punctuation, keeping different names apart."""
-    plain = {"[": "_", "]": "", " ": ""}
-    return re.sub(r"\W", lambda c: plain.get(c[0], f"_{ord(c[0])}_"), name)

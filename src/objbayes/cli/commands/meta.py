@@ -65,23 +65,21 @@ def _columns(flag: str, name: str, text: str) -> Callable[[_F], _F]:
     "--of", multiple=True, metavar="QUANTITY", help="Such as tau, 'exp(mu)', new or 'theta[0]'."
 )
 @options.level_option
-@click.option("--kind", default="equal-tailed", show_default=True, help="Or hpd, lower or upper.")
+@options.kind_option
 @click.option(
     "--calibrate",
     is_flag=True,
     help="Correct the intervals of coefficients and theta by simulation.",
 )
 @options.json_option
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
-@click.option("--report", metavar="PATH", help="Also write an HTML report.")
+@options.csv_option
+@options.report_option
 def command(file: str, **given: Any) -> None:
     """Fit a normal hierarchical model, such as a meta-analysis, to the units in FILE.
 
     FILE is a table, - for standard input, or example:NAME. Columns named estimate and se (or yi
     and vi) are found without options. With several outcomes, an empty cell is a missing one.
     """
-    if given["as_json"] and given["as_csv"]:
-        raise ModelError("Choose one of --json and --csv.")
     sheet = read_sheet(file)
 
     from objbayes.api.hierarchical import hierarchical
@@ -103,13 +101,7 @@ def command(file: str, **given: Any) -> None:
         **{name: given[name] for name in ("plug_in", "rescale", "levels", "draws")},
     )
     shown = {name: given[name] for name in ("of", "level", "kind", "calibrate")}
-    if given["as_json"]:
-        options.print_json(result.to_dict(**shown))
-    else:
-        click.echo(
-            result.to_csv(**shown) if given["as_csv"] else result.summary(**shown),
-            nl=not given["as_csv"],
-        )
+    options.show(result, given["as_json"], given["as_csv"], **shown)
     if given["report"]:
         result.report(given["report"], given["of"], level=given["level"], kind=given["kind"])
 
@@ -129,20 +121,20 @@ def _estimates(sheet: Sheet, given: dict[str, Any]) -> dict[str, Any]:
         se = _usual(sheet, "--se")
         variance = () if se else _usual(sheet, "--variance")
     k = len(y)
-    if not k or (se and variance) or len(se or variance) not in (k, *[0] * bool(given["group"])):
+    spreads = len(se) + len(variance)
+    if not k or (se and variance) or (spreads != k and (spreads or not given["group"])):
         raise DataError(
             f"{sheet.source} has the columns {', '.join(sheet.columns)}. Name each outcome's with "
             "--y, and with either --se or --variance."
         )
 
     def read(names: tuple[str, ...], flag: str) -> Any:
-        return np.array(
-            [sheet.numbers(name, flag, math.nan if k > 1 else None) for name in names]
-        ).T
+        blank = math.nan if k > 1 else None
+        return np.array([sheet.numbers(name, flag, blank) for name in names]).T
 
     found = {"estimates": read(y, "--y"), "outcomes": y if k > 1 else None}
     ways = [name for name in ("cov", "correlation", "ar1") if given[name] not in (None, ())]
-    if len(ways) != (k > 1 and not given["group"]):
+    if len(ways) != (1 if k > 1 and not given["group"] else 0):
         raise ModelError(
             "Estimates of several outcomes need exactly one of --cov, --correlation and --ar1, and "
             "other data take none. --correlation 0 says that they are independent within a unit."
@@ -174,11 +166,12 @@ def _effect_sizes(sheet: Sheet, given: dict[str, Any]) -> dict[str, Any]:
     for name in ("y", "se", "variance", "cov", "correlation", "ar1", "group"):
         if given[name] not in (None, ()):
             raise ModelError(f"--measure computes the estimates, so leave out --{name}.")
-    named = dict(text.partition("=")[::2] for text in given["column"])
+    named = options.pairs(given["column"])
     for name in inputs_of(given["measure"]):
-        other = name.replace("total", "non_events")
-        if name not in named and other not in named:
-            named |= {n: n for n in (name if sheet.matches(name) else other,) if sheet.matches(n)}
+        spellings = (name, name.replace("total", "non_events"))
+        usual = next((n for n in spellings if sheet.matches(n)), None)
+        if usual and named.keys().isdisjoint(spellings):
+            named[usual] = usual
     columns: dict[str, Any] = {}
     for name, column in named.items():
         if not column or name in ("measure", "labels"):

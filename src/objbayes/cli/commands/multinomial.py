@@ -10,6 +10,8 @@ from objbayes.cli import options
 from objbayes.cli.files import Sheet, read_sheet
 from objbayes.errors import DataError, ModelError
 
+_MOST_LISTED = 50_000_000  # cells that --repeats may spell out
+
 
 @click.command("multinomial")
 @click.argument("file")
@@ -31,16 +33,14 @@ from objbayes.errors import DataError, ModelError
     "--of", multiple=True, metavar="QUANTITY", help="Such as 'p[3]', 'p[0] + p[1]', unseen or a."
 )
 @options.level_option
-@click.option("--kind", default="equal-tailed", show_default=True, help="Or hpd, lower or upper.")
+@options.kind_option
 @options.json_option
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, not a table.")
+@options.csv_option
 def command(file: str, as_json: bool, as_csv: bool, **given: Any) -> None:
     """Estimate the probabilities of the cells whose counts are in FILE.
 
     FILE is a table, or - for standard input. Cells are numbered from 0 in the order of the rows.
     """
-    if as_json and as_csv:
-        raise ModelError("Choose one of --json and --csv.")
     counts = _counts(read_sheet(file), given["y"], given["label"], given["repeats"])
     prior, cells = given["prior"], given["cells"]
     with suppress(ValueError):
@@ -50,10 +50,7 @@ def command(file: str, as_json: bool, as_csv: bool, **given: Any) -> None:
 
     result = multinomial(counts, prior, cells=len(counts) if cells is None else cells)
     shown = {name: given[name] for name in ("of", "level", "kind")}
-    if as_json:
-        options.print_json(result.to_dict(**shown))
-    else:
-        click.echo(result.to_csv(**shown) if as_csv else result.summary(**shown), nl=not as_csv)
+    options.show(result, as_json, as_csv, **shown)
 
 
 def _counts(sheet: Sheet, y: str | None, label: str | None, repeats: str | None) -> Any:
@@ -68,9 +65,10 @@ def _counts(sheet: Sheet, y: str | None, label: str | None, repeats: str | None)
         import numpy as np
 
         times = sheet.numbers(repeats, "--repeats")
-        if not all(x >= 0 and x.is_integer() for x in times) or sum(times) > 5e7:
+        if not all(x >= 0 and x.is_integer() for x in times) or sum(times) > _MOST_LISTED:
             raise DataError(
-                f"Column {repeats!r} must hold whole numbers from 0, totalling at most 5e7."
+                f"Column {repeats!r} must hold whole numbers from 0, totalling at most "
+                f"{_MOST_LISTED:,}."
             )
         return np.repeat(counts, list(map(int, times)))
     for name, times_listed in Counter(labels).most_common(1):

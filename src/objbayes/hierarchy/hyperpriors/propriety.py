@@ -15,11 +15,11 @@ from itertools import combinations
 import numpy as np
 
 from objbayes.errors import ImproperPosteriorError, NoPriorError
-from objbayes.hierarchy.hyperpriors.rules import Hyperprior, hyperprior
+from objbayes.hierarchy.hyperpriors.base import Hyperprior
+from objbayes.hierarchy.hyperpriors.rules import hyperprior
+from objbayes.hierarchy.hyperpriors.user import LEAST_POWER
 from objbayes.hierarchy.inputs.units import Units
 from objbayes.numerics.arrays import Array, quietly
-
-_LEAST = 1e-3  # a smaller exponent cannot be told from zero in a user's prior
 
 
 @quietly
@@ -29,10 +29,10 @@ def tail_exponents(units: Units, prior: Hyperprior) -> Array:
         return _two_levels(units, prior)
     # The coefficients' own level holds them more tightly than a flat prior would.
     inner = replace(prior, stretch=np.zeros(units.design.shape[2]), basis=None)
-    return np.asarray(np.minimum(_two_levels(units, inner), third_level_exponent(units.k, prior)))
+    return np.asarray(np.minimum(_two_levels(units, inner), _third_level(units.k, prior)))
 
 
-def third_level_exponent(k: int, prior: Hyperprior) -> float:
+def _third_level(k: int, prior: Hyperprior) -> float:
     """Return the least a for Ω, whose units are the k outcomes."""
     p = len(prior.stretch)
     identity = np.broadcast_to(np.eye(p), (k, p, p))
@@ -42,10 +42,10 @@ def third_level_exponent(k: int, prior: Hyperprior) -> float:
 
 def _two_levels(units: Units, prior: Hyperprior) -> Array:
     k, q = units.k, int(prior.shrunk.sum())
-    counts_freed = prior.rule != "overall_jeffreys"  # whose factor for β gives them back
+    counts_freed = not prior.informed_by_coefficients
     if k == 1:
         freed = (units.design.shape[2] - max(q - 1, 0)) * counts_freed
-        return np.array([(units.m - freed) / 2 - prior.growth(np.ones((1, 1)), 1)])
+        return np.array([(units.m - freed) / 2 - prior.growth(np.ones((1, 1)))])
     patterns, pattern_of = np.unique(units.seen, axis=0, return_inverse=True)
     design = _conditioned(units, prior)
     parts = [(seen, design[pattern_of.ravel() == i][:, seen]) for i, seen in enumerate(patterns)]
@@ -65,16 +65,15 @@ def _two_levels(units: Units, prior: Hyperprior) -> Array:
         freed = (free - free_shrunk + (q > 0 and free_shrunk == q)) * counts_freed
         r = directions.shape[1]
         angles = 0 if prior.diagonal else r * (k - len(outcomes))  # that must be near t^(-1/2)
-        exponent = (seeing - freed + angles) / 2 - prior.growth(directions, k)
+        exponent = (seeing - freed + angles) / 2 - prior.growth(directions)
         exponents[outcomes] = np.minimum(exponents[outcomes], exponent)
     return exponents
 
 
 def _conditioned(units: Units, prior: Hyperprior) -> Array:
     """Return a design with orthonormal columns, the first of which span the flat coefficients."""
-    design = (units.design / units.typical_se[:, None])[
-        :, :, np.argsort(prior.shrunk, kind="stable")
-    ]
+    flat_first = np.argsort(prior.shrunk, kind="stable")
+    design = units.design[:, :, flat_first] / units.typical_se[:, None]
     design[units.seen] = np.linalg.qr(design[units.seen])[0]
     return np.asarray(design)
 
@@ -91,8 +90,8 @@ def _rank(matrix: Array) -> int:
 def _rays(units: Units, prior: Hyperprior) -> Iterator[tuple[list[int], Array]]:
     """Yield sets of outcomes, each with directions in general position among them."""
     k, rng = units.k, np.random.default_rng(0)
-    sizes = {k} if units.seen.all() and not prior.diagonal else {1, 2, k - 1, k}
-    for size in sorted(range(1, k + 1) if k <= 5 and len(sizes) > 1 else sizes):
+    sizes = range(1, k + 1) if k <= 5 else (1, 2, k - 1, k)
+    for size in (k,) if units.seen.all() and not prior.diagonal else sizes:
         for outcomes in map(list, combinations(range(k), size)):
             if prior.diagonal:
                 yield outcomes, np.eye(k)[:, outcomes]
@@ -104,30 +103,21 @@ def _rays(units: Units, prior: Hyperprior) -> Iterator[tuple[list[int], Array]]:
 def require_proper(units: Units, prior: Hyperprior) -> Array:
     """Return `tail_exponents`, or refuse an improper posterior and say what would work."""
     k = units.k
-    name = "tau" if k == 1 else "V"
-    if prior.function is not None:
-        for directions in (*np.eye(k)[:, :, None], np.eye(k)):
-            if not quietly(prior.slope)(directions, -1.0) > _LEAST:
-                raise ImproperPosteriorError(
-                    f"The prior has infinite mass near {'tau = 0' if k == 1 else 'singular V'}, "
-                    "where the likelihood stays positive, so the posterior is improper whatever "
-                    "the data. Use a prior that is integrable there, such as the default."
-                )
-    if prior.basis is not None and third_level_exponent(k, prior) <= 0:
-        needed = next(n for n in range(k + 1, 9) if third_level_exponent(n, prior) > 0)
+    if prior.basis is not None and _third_level(k, prior) <= 0:
+        needed = next(n for n in range(k + 1, 9) if _third_level(n, prior) > 0)
         raise ImproperPosteriorError(
             f"With {k} outcome{'s' * (k > 1)} the posterior diverges as the third level's "
             f"covariance grows: it needs at least {needed} outcomes. Use levels=2."
         )
     exponents = tail_exponents(units, prior)
-    if exponents.min() > _LEAST:
+    if exponents.min() > LEAST_POWER:
         return exponents
     working = []
     for rule in ("auto", "bss", "reference", "berger_deely", "overall_jeffreys"):
         with suppress(NoPriorError):
             if tail_exponents(units, hyperprior(units, rule, prior.diagonal)).min() > 0:
                 working.append(f"prior={rule!r}" + " with levels=2" * (prior.basis is not None))
-    short = int(np.floor(-2 * exponents.min() + 2 * _LEAST)) + 1
+    short = int(np.floor(-2 * exponents.min() + 2 * LEAST_POWER)) + 1
     reporting = "" if units.seen.all() else " with every outcome"
     remedy = (
         f"With these data use {' or '.join(working)}, or a proper prior of your own."
@@ -137,8 +127,8 @@ def require_proper(units: Units, prior: Hyperprior) -> Array:
     verb = "diverges" if prior.basis is None else "may diverge"
     raise ImproperPosteriorError(
         f"With {units.m} unit{'s' * (units.m > 1)} the posterior under the {prior.rule} prior "
-        f"{verb} as {name} grows: it needs at least {_needed(units, prior, short)} "
-        f"units{reporting}. {remedy}"
+        f"{verb} as {'tau' if k == 1 else 'V'} grows: it needs at least "
+        f"{_needed(units, prior, short)} units{reporting}. {remedy}"
     )
 
 
@@ -148,6 +138,6 @@ def _needed(units: Units, prior: Hyperprior, most: int) -> int:
         rows = np.arange(units.m + added) % units.m
         x, cov = units.x[rows], units.cov[rows]
         x[units.m :], cov[units.m :] = 0.0, np.diag(units.typical_se**2)
-        if tail_exponents(Units(x, cov, units.design[rows], ()), prior).min() > _LEAST:
+        if tail_exponents(Units(x, cov, units.design[rows], ()), prior).min() > LEAST_POWER:
             return units.m + added
     return units.m + most

@@ -4,12 +4,53 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from objbayes.errors import ModelError
+from objbayes.errors import ImproperPosteriorError, ModelError
+from objbayes.hierarchy import algebra
+from objbayes.hierarchy.hyperpriors.base import Hyperprior, Point
+from objbayes.hierarchy.inputs.units import Units
 from objbayes.numerics.arrays import Array, quietly
+
+LEAST_POWER = 1e-3  # a smaller one cannot be told from zero by measuring
+
+
+@dataclass(eq=False, repr=False)
+class UserPrior(Hyperprior):
+    """A prior whose `function` is the log density of V's free entries. Its tails are measured."""
+
+    function: Callable[[Array], Array] = field(kw_only=True)
+
+    def check(self, units: Units) -> None:
+        k = units.k
+        for directions in (*np.eye(k)[:, :, None], np.eye(k)):
+            if not self._power(directions, -1.0) > LEAST_POWER:
+                raise ImproperPosteriorError(
+                    f"The prior has infinite mass near {'tau = 0' if k == 1 else 'singular V'}, "
+                    "where the likelihood stays positive, so the posterior is improper whatever "
+                    "the data. Use a prior that is integrable there, such as the default."
+                )
+
+    def log(self, point: Point) -> Array:
+        return np.asarray(super().log(point) + self.function(point.v))
+
+    def growth(self, directions: Array) -> float:
+        return self._power(directions, 1.0)
+
+    @quietly
+    def _power(self, directions: Array, sign: float) -> float:
+        """Measure the power of t in the density as t goes to infinity (+1) or to zero (-1)."""
+        k, r = directions.shape
+        vectors = np.linalg.qr(directions, mode="complete")[0][..., None]
+        # A matrix with unequal eigenvalues can go only as far as rounding leaves it invertible.
+        far = np.array([100.0, 120.0] if self.diagonal or r == k else [16.0, 20.0])
+        log_values = 0.3 * np.arange(k)[:, None] + np.outer(np.arange(k) < r, sign * far)
+        v = algebra.compose(log_values, vectors)
+        near, beyond = self.function(v) + self.log_jacobian(log_values)
+        return -sign * np.inf if beyond == -np.inf else sign * (beyond - near) / (far[1] - far[0])
 
 
 def log_density_in_v(

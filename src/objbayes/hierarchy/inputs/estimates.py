@@ -1,7 +1,7 @@
 """Each unit's estimates with their covariance, checked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,25 @@ def checked(
         )
     columns = getattr(estimates, "columns", None)
     return Estimates(x, matrices, names, None if columns is None else [str(c) for c in columns])
+
+
+def with_freedom(data: Estimates, df: Any) -> Estimates:
+    """Say that each unit's covariance is itself an estimate, on `df` degrees of freedom."""
+    (m, k), given = data.x.shape, as_numbers(df, "The degrees of freedom")
+    if given.shape not in ((1,), (m,)):
+        raise DataError(
+            f"df has shape {given.shape}. Give one number, or one for each of {m} units."
+        )
+    given = np.broadcast_to(given, m)
+    for row in np.flatnonzero(~((given >= k) & (given < np.inf))):
+        raise DataError(
+            f"The df of {name_unit(data.labels, row)} is {given[row]:g}. Give a finite number, at "
+            f"least {k}."
+        )
+    if np.isnan(data.x).any():
+        raise DataError("With df=, every unit must report every outcome. Leave df= out.")
+    noise = Noise(given, data.se.reshape(m, k), sizes=np.ones(m) if k > 1 else None)
+    return replace(data, noise=noise)
 
 
 def _shaped(values: Any, what: str, shape: tuple[int, ...], others: list[Any]) -> Array:

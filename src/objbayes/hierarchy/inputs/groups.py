@@ -1,6 +1,6 @@
 """From raw observations to each group's estimates (Remark 0.1 of the chapter)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from objbayes.errors import DataError, ImproperPosteriorError, ModelError
 from objbayes.hierarchy.inputs.covariates import Coding
-from objbayes.hierarchy.inputs.estimates import Estimates, checked, name_unit
+from objbayes.hierarchy.inputs.estimates import Estimates, checked
 from objbayes.hierarchy.inputs.units import Noise
-from objbayes.models.observations import as_numbers, name_rows, require_finite
+from objbayes.models.observations import name_rows, require_finite
 from objbayes.numerics.arrays import Array, quietly
 
 
@@ -153,58 +153,3 @@ def _require_spread(variances: Array, size: Any, grouping: Grouping, pooled: boo
             f"The observations leave no residual variation within {where}, so the posterior "
             f"diverges as sigma approaches 0. {'Give se=' if pooled else 'Use pooled=True'}."
         )
-
-
-def with_freedom(data: Estimates, df: Any) -> Estimates:
-    """Say that each unit's covariance is itself an estimate, on `df` degrees of freedom."""
-    (m, k), given = data.x.shape, as_numbers(df, "The degrees of freedom")
-    if given.shape not in ((1,), (m,)):
-        raise DataError(
-            f"df has shape {given.shape}. Give one number, or one for each of {m} units."
-        )
-    given = np.broadcast_to(given, m)
-    for row in np.flatnonzero(~((given >= k) & (given < np.inf))):
-        raise DataError(
-            f"The df of {name_unit(data.labels, row)} is {given[row]:g}. Give a finite number, at "
-            f"least {k}."
-        )
-    if np.isnan(data.x).any():
-        raise DataError("With df=, every unit must report every outcome. Leave df= out.")
-    noise = Noise(given, data.se.reshape(m, k), sizes=np.ones(m) if k > 1 else None)
-    return replace(data, noise=noise)
-
-
-def least_squares(y: Sequence[Any], designs: Sequence[Any], cov: Sequence[Any]) -> Estimates:
-    """Return the estimates of Remark 0.1 for linear models y_i ~ N(B_i θ_i, Λ_i), with Λ_i known.
-
-    Each argument has one item for each unit, and the units may have different numbers of rows.
-    """
-    if not len(y) == len(designs) == len(cov) > 0:
-        raise DataError(
-            f"There are {len(y)} responses, {len(designs)} designs and {len(cov)} covariances."
-        )
-    estimates, covariances = list[Array](), list[Array]()
-    for i, given in enumerate(zip(y, designs, cov, strict=True)):
-        unit = name_unit(None, i)
-        response, design, errors = (as_numbers(x, f"The data of {unit}") for x in given)
-        n, k = len(response), len(estimates[0]) if estimates else design.shape[-1]
-        if (response.shape, design.shape, errors.shape) != ((n,), (n, k), (n, n)):
-            raise DataError(
-                f"For {n} responses, {unit} needs a ({n}, {k}) design and a ({n}, {n}) covariance."
-            )
-        require_finite(np.column_stack([response, design, errors]), f"The data of {unit}")
-        if not np.allclose(errors, errors.T, atol=0) or np.linalg.eigvalsh(errors)[0] <= 0:
-            raise DataError(
-                f"The covariance matrix of {unit} is not symmetric and positive definite."
-            )
-        root = np.linalg.cholesky(errors)
-        whitened = np.linalg.solve(root, design)
-        size = np.maximum(np.linalg.norm(whitened, axis=0), 1e-300)
-        if np.linalg.matrix_rank(whitened / size) < k:
-            raise DataError(
-                f"The design of {unit} has rank below {k}. Remove the unit, or a column."
-            )
-        inverse = np.linalg.pinv(whitened / size) / size[:, None]
-        estimates.append(inverse @ np.linalg.solve(root, response))
-        covariances.append(inverse @ inverse.T)
-    return checked(estimates, cov=covariances)

@@ -5,12 +5,14 @@ from functools import cached_property
 from math import comb
 
 import numpy as np
-from scipy.special import betainc, betaincc, betaincinv, expit, gammaln, xlog1py, xlogy
+from scipy.special import betainc, betaincc, expit, gammaln, logit, ndtr, ndtri, xlog1py, xlogy
 
 from objbayes.hierarchy.multinomial.dirichlet import log_rising
 from objbayes.numerics.arrays import Array, logsumexp, quietly
+from objbayes.numerics.roots import solve_monotone
 
-_LOWEST, _HIGHEST = -708.0, 37.0  # logits of the least and greatest probabilities held in full
+_FARTHEST = 708.0  # the logit beyond which a probability underflows
+_NEARLY_NORMAL = 1e8  # from this shape on, Paulson's approximation is right to 1e-10
 _BLOCK = 2**21
 
 
@@ -24,55 +26,58 @@ class BetaMixture:
     error: Array
 
     @cached_property
-    def _reach(self) -> tuple[Array, Array]:
-        """Limits beyond which each component has no mass worth computing."""
-        total = self.alpha + self.beta
-        mean, margin = self.alpha / total, 12 * np.sqrt(self.alpha * self.beta / total) / total
-        margin += 80 / total + 1e-15 * mean + (len(total) == 1)
-        return mean - margin, mean + margin
+    def _logits(self) -> tuple[Array, Array]:
+        """Each component's rough centre and spread on the logit scale."""
+        return np.log(self.alpha / self.beta), np.sqrt(1 / self.alpha + 1 / self.beta)
 
-    def _side(self, x: Array, upper: bool) -> Array:
-        """Return one tail's probability at points x of shape (Q, 1)."""
-        if len(x) > 1 and len(x) * len(self.weight) > _BLOCK:
-            return np.concatenate([self._side(part, upper) for part in np.array_split(x, 2)])
-        low, high = self._reach
-        tail = np.array(x <= low if upper else x >= high, dtype=float)
-        row, part = np.nonzero((x > low) & (x < high))
-        function = betaincc if upper else betainc
-        tail[row, part] = function(self.alpha[part], self.beta[part], x[row, 0].clip(0, 1))
-        return np.asarray(tail @ self.weight).clip(0, 1)
+    def _blocks(self, x: Array) -> list[Array]:
+        return np.array_split(x, min(len(x) * len(self.weight) // _BLOCK, len(x)) + 1)
+
+    def _tail(self, v: Array, side: Array) -> Array:
+        """Return the probability below each logit v where `side` is 1, and above where it is -1."""
+        centre, spread = self._logits
+        found = []
+        for block in self._blocks(np.column_stack([v, side])):
+            at, sign = block.T
+            gap = sign[:, None] * (at[:, None] - centre)
+            tail = (gap > 0).astype(float)
+            # Among many narrow components, only a few are neither wholly below nor wholly above.
+            row, part = np.nonzero((np.abs(gap) < 40 * spread) | (spread > 0.1))
+            alpha, beta = self.alpha[part], self.beta[part]
+            alpha, beta = np.where(sign[row] > 0, [alpha, beta], [beta, alpha])
+            tail[row, part] = _cdf(alpha, beta, (sign * at)[row])
+            found.append(tail @ self.weight)
+        return np.concatenate(found).clip(0, 1)
 
     @quietly
     def tails(self, x: Array) -> Array:
         """Return Pr(X <= x) and Pr(X > x), stacked."""
-        return np.array([self._side(x, upper) for upper in (False, True)])[..., None]
+        v = logit(x[:, 0].clip(0, 1))
+        return self._tail(np.tile(v, 2), np.repeat([1, -1], len(v))).reshape(2, -1, 1)
 
     @quietly
     def logpdf(self, x: Array) -> Array:
         """Return the log density."""
-        if len(x) > 1 and len(x) * len(self.weight) > _BLOCK:
-            return np.concatenate([self.logpdf(part) for part in np.array_split(x, 2)])
-        small, large = np.minimum(self.alpha, self.beta), np.maximum(self.alpha, self.beta)
-        height = np.log(self.weight) + log_rising(large, small) - gammaln(small)
-        log = logsumexp(height + xlogy(self.alpha - 1, x) + xlog1py(self.beta - 1, -x), 1)
+        parts = (np.log(self.weight) + _logpdf(self.alpha, self.beta, at) for at in self._blocks(x))
+        log = np.concatenate([logsumexp(part, 1) for part in parts])
         return np.where((x < 0) | (x > 1), -np.inf, log[:, None])
 
     @quietly
     def quantile(self, p: Array) -> Array:
-        """Invert the cdf, on the logit scale."""
+        """Invert the nearer tail's normal score, which is almost linear in the logit."""
+        centres, spreads = self._logits
+        centre = self.weight @ centres
+        spread = min(np.sqrt(self.weight @ ((centres - centre) ** 2 + spreads**2)), 30.0)
 
-        def miss(v: Array, p: Array) -> Array:
-            return np.asarray(self._side(expit(v).reshape(-1, 1), False).reshape(v.shape) - p)
+        def score(z: Array, side: Array) -> Array:
+            z, side = np.broadcast_arrays(z, side)
+            tail = self._tail(centre + spread * z.ravel(), side.ravel())
+            return np.asarray(side * ndtri(tail).reshape(z.shape))
 
-        if len(self.weight) == 1:
-            x = betaincinv(self.alpha, self.beta, p)
-        else:
-            from scipy.optimize.elementwise import find_root
-
-            tolerances = {"xrtol": 1e-14, "xatol": 1e-13}
-            found = find_root(miss, (_LOWEST, _HIGHEST), args=(p,), tolerances=tolerances)
-            x = np.where(found.success, expit(found.x), 1.0)
-        return np.where(p >= 1, 1.0, np.where(miss(np.array(_LOWEST), p) >= 0, 0.0, x))
+        below, above = self._tail(np.array([-_FARTHEST, _FARTHEST]), np.array([1, -1]))
+        inside = (p > below) & (1 - p > above)
+        z = solve_monotone(score, np.where(inside, ndtri(p), np.nan), np.where(p > 0.5, -1, 1))
+        return np.asarray(np.where(inside, expit(centre + spread * z), (p > below) | (p >= 1)))
 
     def moment(self, order: int, about: float) -> float:
         """Return E(X - about) ** order, from each component's central moments."""
@@ -85,3 +90,33 @@ class BetaMixture:
             comb(order, r) * central[r] * (p - about) ** (order - r) for r in range(order + 1)
         )
         return float(self.weight @ terms)
+
+
+def _cdf(alpha: Array, beta: Array, v: Array) -> Array:
+    """Return the cdf at the logits v. At huge shapes SciPy's is slow, and may be NaN."""
+    normal, found = np.minimum(alpha, beta) > _NEARLY_NORMAL, np.empty_like(v)
+    low, high = ~normal & (v < 0), ~normal & ~(v < 0)
+    found[low] = betainc(alpha[low], beta[low], expit(v[low]))
+    found[high] = 1 - betainc(beta[high], alpha[high], expit(-v[high]))
+    high &= found < 1e-4  # the complement has lost digits; betaincc takes ten times as long
+    found[high] = betaincc(beta[high], alpha[high], expit(-v[high]))
+    if normal.any():
+        found[normal] = ndtr(_paulson(alpha[normal], beta[normal], v[normal])[0])
+    return found
+
+
+def _logpdf(alpha: Array, beta: Array, x: Array) -> Array:
+    """Return the log density. At huge shapes the usual formula is lost to cancellation."""
+    small, large = np.minimum(alpha, beta), np.maximum(alpha, beta)
+    exact = log_rising(large, small) - gammaln(small) + xlogy(alpha - 1, x) + xlog1py(beta - 1, -x)
+    z, slope = _paulson(alpha, beta, logit(x))
+    normal = np.log(slope / (x * (1 - x))) - 0.5 * (z * z + np.log(2 * np.pi))
+    return np.asarray(np.where(small > _NEARLY_NORMAL, np.fmax(normal, -np.inf), exact))
+
+
+def _paulson(alpha: Array, beta: Array, v: Array) -> tuple[Array, Array]:
+    """Return the normal score of the logit v, and its slope, by the cube root of the F ratio."""
+    a, b, excess = 1 / (9 * alpha), 1 / (9 * beta), np.expm1((v - np.log(alpha / beta)) / 3)
+    root = 1 + excess
+    variance = a + b * root**2
+    return (excess + a - b * root) / np.sqrt(variance), root * (a + b * root) / (3 * variance**1.5)

@@ -31,7 +31,9 @@ RULES = {
     "reference_distance": "The Dirichlet prior whose posteriors are nearest the reference ones.",
 }
 _ACCURACY = Accuracy(1e-7)
+_FARTHEST = 150.0  # in log a, beyond which the information overflows
 _MOST_PARTS = 100_000
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 
 
 @dataclass
@@ -93,10 +95,8 @@ class CellPosterior:
 
     @quietly
     def _log(self, u: Array) -> Array:
-        counts, a = (
-            self.counts,
-            np.where(np.abs(u + np.log(float(self.counts.cells)) / 2) < 150, np.exp(u), np.nan),
-        )
+        counts = self.counts
+        a = np.where(np.abs(u + np.log(float(counts.cells)) / 2) < _FARTHEST, np.exp(u), np.nan)
         log = dirichlet.log_likelihood(a, counts.cells, *counts.distinct)
         return np.asarray(log + dirichlet.log_reference_prior(a, counts.cells, counts.n) + u)
 
@@ -128,9 +128,8 @@ class CellPosterior:
         piece = np.repeat(np.arange(len(parts)), parts)
         width = np.diff(edges)[piece] / parts[piece]
         low = edges[piece] + width * (np.arange(len(piece)) - np.searchsorted(piece, piece))
-        nodes, weights = np.polynomial.legendre.leggauss(5)
-        u = (low[:, None] + width[:, None] * (nodes + 1) / 2).reshape(-1, 1)
-        weight = np.outer(width, weights).ravel() * np.exp(curves.logpdf(u)[:, 0])
+        u = (low[:, None] + width[:, None] * (_NODES + 1) / 2).reshape(-1, 1)
+        weight = np.outer(width, _WEIGHTS).ravel() * np.exp(curves.logpdf(u)[:, 0])
         return np.exp(u[:, 0]), weight / weight.sum()
 
     @property

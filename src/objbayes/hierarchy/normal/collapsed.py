@@ -8,16 +8,22 @@ holds the packed Σ_i if they are unknown. "gram" and "base" keep the part that 
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.hyperpriors.rules import Hyperprior, Point
-from objbayes.hierarchy.inputs.units import Frame
-from objbayes.hierarchy.normal.conditionals import Conditionals, marginal_weights
-from objbayes.hierarchy.normal.slices import State
+from objbayes.hierarchy.hyperpriors.base import Hyperprior, Point
+from objbayes.hierarchy.normal.conditionals import Conditionals
+from objbayes.hierarchy.normal.frame import Frame
+from objbayes.hierarchy.normal.variances import Variances, marginal_weights
 from objbayes.numerics.arrays import Array
 
+State = dict[str, Array]
 SINGULAR = 1e-14  # matrices nearer than this to singular are not visited
+_SAFE = 25.0  # up to this log eigenvalue, none is so near
+
+
+def taken(state: State, chains: Array) -> State:
+    """Return a copy of some of the chains."""
+    return {name: part.take(chains, -1) for name, part in state.items()}
 
 
 class CollapsedDensity:
@@ -33,12 +39,8 @@ class CollapsedDensity:
         rows, columns, _ = algebra.packing(self.k)
         self.cov = frame.cov[:, rows, columns].T[:, :, None]
         self.seen = None if frame.seen.all() else frame.seen.T[:, :, None]
-        self._counts, self._typical = (
-            np.ones(self.m),
-            np.diag(np.nanmin(np.where(frame.seen, frame.cov.diagonal(0, 1, 2), np.nan), 0))[
-                :, :, None
-            ],
-        )
+        variances = np.where(frame.seen, frame.cov.diagonal(0, 1, 2), np.inf)
+        self._least_cov = np.diag(variances.min(0))[:, :, None]
 
         # The normal equations are linear in the entries of the (Σ_i + V)⁻¹.
         data = np.concatenate([frame.design, frame.y], axis=2).T
@@ -57,6 +59,8 @@ class CollapsedDensity:
 
     def _add_third_level(self, frame: Frame, basis: Array) -> Frame:
         """Append ξ, and prepare the map from ξ and standard normal departures to coefficients."""
+        from scipy.linalg import block_diag
+
         p, size = len(basis), len(frame.origin)
         origin = frame.origin.reshape(-1, p).mean(0)[:, None]
         spread = np.tile(np.eye(p), (size // p, 1))
@@ -74,6 +78,10 @@ class CollapsedDensity:
             transform=block_diag(frame.transform, np.eye(p)),
         )
 
+    def diagonal(self, name: str) -> bool:
+        """Say whether the matrix `name` keeps its axes."""
+        return name == "V" and self.prior.diagonal
+
     def covariance(self, state: State, name: str = "V") -> Array:
         """Return V or Ω, of shape (k, k, chains), in standardised terms."""
         return algebra.compose(state[f"{name}.log"], state[f"{name}.vectors"])
@@ -84,19 +92,14 @@ class CollapsedDensity:
         weights, det = marginal_weights(state.get("cov", self.cov), v[:, :, None], self.seen)
         log_det = np.log(det).sum(0)
         state["gram"] = self._products @ weights.reshape(-1, weights.shape[2])
-        information = np.zeros(1)
-        if self.prior.rule == "overall_jeffreys":
-            information = algebra.eliminate(state["gram"][self._place], self.size)
-        point = Point(
-            state["V.log"], v, weights, self._counts, log_det, information, state["V.vectors"]
-        )
+        point = Point(state["V.log"], v, weights, np.ones(self.m), log_det, state["V.vectors"])
         state["base"] = self.prior.log(point) - 0.5 * log_det
-        if state["V.log"].max() > 25:
+        if state["V.log"].max() > _SAFE:
             state["base"][~(self.conditioning(v) > SINGULAR)] = np.nan
 
     def conditioning(self, v: Array) -> Array:
         """Return the least share of a variance in Σ + V that other outcomes do not explain."""
-        total = v + self._typical
+        total = v + self._least_cov
         variances = total.diagonal().T.copy()
         algebra.eliminate(total, len(total))
         return np.asarray((total.diagonal().T ** 2 / variances).min(0))
@@ -113,9 +116,8 @@ class CollapsedDensity:
         root = (state["Omega.vectors"] * np.exp(0.5 * state["Omega.log"])).transpose(2, 0, 1)
         count, p, size = len(root), len(self.prior.basis), len(self._departures)
         mapping = np.tile(self._fixed, (count, 1, 1))
-        mapping[:, :size, :size] = (self._departures.reshape(-1, p) @ root).reshape(
-            count, size, size
-        )
+        departures = self._departures.reshape(-1, p) @ root
+        mapping[:, :size, :size] = departures.reshape(count, size, size)
         gram = mapping.swapaxes(1, 2) @ np.ascontiguousarray(gram.transpose(2, 0, 1)) @ mapping
         gram[:, range(size), range(size)] += 1
         log = log + state["Omega.log"].sum(0) / (2 * p)
@@ -125,7 +127,8 @@ class CollapsedDensity:
         """Return the log density of a refreshed state; NaN where it cannot be computed."""
         gram, log, _ = self._equations(state)
         rounding = 1e-13 * gram[-1, -1]
-        log = log - algebra.eliminate(gram, self.size) - 0.5 * gram[-1, -1]
+        information = algebra.eliminate(gram, self.size)
+        log = log - 0.5 * gram[-1, -1] - (0 if self.prior.informed_by_coefficients else information)
         return np.where((log < np.inf) & (rounding < 1 + gram[-1, -1]), log, np.nan)
 
     def conditionals(self, state: State) -> Conditionals:
@@ -139,15 +142,7 @@ class CollapsedDensity:
             omega = np.einsum("ab,bcn,dc->adn", plain, self.covariance(state, "Omega"), plain)
             centre = algebra.apply(mapping[:-1, :-1], centre) - mapping[:-1, -1]
             axes = np.einsum("abn,bcn->acn", mapping[:-1, :-1], axes)
-        count, place = centre.shape[1], algebra.packing(self.k)[2]
-        return Conditionals(
-            self.frame,
-            np.full((1, count, 1), 1 / count),
-            self.covariance(state)[..., None],
-            centre[..., None],
-            axes[..., None],
-            cov=(lambda rows: state["cov"][:, rows][place].swapaxes(2, 3))
-            if "cov" in state
-            else None,
-            omega=omega,
-        )
+        v, count = self.covariance(state)[..., None], centre.shape[1]
+        variances = Variances(self.frame, v, drawn=state.get("cov"), omega=omega)
+        weight = np.full((1, count, 1), 1 / count)
+        return Conditionals(variances, weight, centre[..., None], axes[..., None])

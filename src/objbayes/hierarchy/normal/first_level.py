@@ -5,8 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.inputs.units import Frame, Noise
-from objbayes.hierarchy.normal.conditionals import marginal_weights
+from objbayes.hierarchy.inputs.units import Noise
+from objbayes.hierarchy.normal.frame import Frame
+from objbayes.hierarchy.normal.variances import marginal_weights
 from objbayes.numerics.arrays import Array
 
 
@@ -26,9 +27,8 @@ class FirstLevel:
         seen = frame.seen.T[:, :, None]
         self._precision = marginal_weights(self._packed, np.zeros((k, k, 1, 1)), seen)[0][place]
         groups = frame.cov[:1] if noise.pooled else frame.cov
-        self._vectors = np.repeat(
-            np.linalg.eigh(groups)[1].transpose(1, 2, 0)[..., None], chains, 3
-        )
+        vectors = np.linalg.eigh(groups)[1].transpose(1, 2, 0)
+        self._vectors = np.repeat(vectors[..., None], chains, 3)
 
     def _total(self, values: Array) -> Array:
         return np.asarray(values.sum(-2, keepdims=True)) if self.noise.pooled else values
@@ -58,7 +58,6 @@ class FirstLevel:
         for i, j in combinations(range(len(vectors)), 2):
             gap = (1 / values[j] - 1 / values[i]) / 2
             cos, sin = gap * (form(i, i) - form(j, j)) / 2, gap * form(i, j)
-            algebra.rotate(
-                vectors, i, j, rng.vonmises(np.arctan2(sin, cos), np.hypot(sin, cos)) / 2
-            )
+            twice = rng.vonmises(np.arctan2(sin, cos), np.hypot(sin, cos))
+            algebra.rotate(vectors, i, j, twice / 2)
         return algebra.compose(np.log(values), vectors)

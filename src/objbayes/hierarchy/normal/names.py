@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import ModelError
-from objbayes.hierarchy.formulas import Formula, Term, read_formula
+from objbayes.hierarchy.formulas import Formula, Linear, Term, read_formula
 from objbayes.hierarchy.inputs.units import Units
-from objbayes.hierarchy.normal.conditionals import Linear
 from objbayes.models.domains import between, positive, real
 from objbayes.numerics.arrays import Array
 
@@ -23,13 +22,17 @@ class Names:
     """Looks names up. `exponents` are the tails of `propriety`, and `new` is a new unit's Z."""
 
     units: Units
-    coefficients: Sequence[str]
     exponents: Array
     diagonal: bool
     labels: Sequence[str] | None = None
     outcomes: Sequence[str] | None = None
     third: Sequence[str] = ()
     new: Array | None = None
+
+    @cached_property
+    def coefficients(self) -> list[str]:
+        """The names of β, and then of ξ, whose own names are `third`."""
+        return [*self.units.coefficients, *(f"xi[{name}]" for name in self.third)]
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -156,10 +159,8 @@ class Names:
         sd = noise.sd[i, min(j, noise.sd.shape[1] - 1)]
         line = ("sigma", float(np.log(sd))) if noise.pooled and units.k == 1 else None
         df = noise.df.sum() if noise.pooled else noise.df[i]
-        moments = df + min(1.0, 2 * self.exponents.min())
-        return Term(
-            lambda at: sd * np.sqrt(at.cov(i)[j, j]) / units.se[i, j], positive, moments, line=line
-        )
+        moments, factor = df + min(1.0, 2 * self.exponents.min()), sd / units.se[i, j]
+        return Term(lambda at: factor * np.sqrt(at.cov(i)[j, j]), positive, moments, line=line)
 
     def _shrinkage(self, i: int, j: int = 0) -> Term | str:
         """The weight that θ's estimate puts on Zβ rather than on the unit's own estimate."""
@@ -178,6 +179,7 @@ class Names:
         """The share of tau² in tau² plus the typical variance of Higgins and Thompson."""
         se, unit = self.units.se[self.units.seen[:, j], j], self.units.typical_se[j]
         w = (unit / se) ** 2
-        typical = (len(w) - 1) / (w.sum() - w @ w / w.sum()) if len(w) > 1 else 1.0
+        pairs = 2 * w[1:] @ np.cumsum(w)[:-1]  # (Σw)² - Σw², without its cancellation
+        typical = (len(w) - 1) * w.sum() / pairs if len(w) > 1 else 1.0
         tau = "tau" if self.units.k == 1 else f"tau[{j}]"
         return f"expit(2 * (log({tau}) - {np.log(unit) + np.log(typical) / 2:.17g}))"

@@ -1,16 +1,18 @@
 """Deterministic posteriors for one outcome, for a batch of data sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from objbayes.calibration.samples import pieces
 from objbayes.errors import AccuracyError
-from objbayes.hierarchy.hyperpriors.rules import Hyperprior
-from objbayes.hierarchy.inputs.units import Frame
+from objbayes.hierarchy.hyperpriors.base import Hyperprior
 from objbayes.hierarchy.normal.conditionals import Conditionals
+from objbayes.hierarchy.normal.frame import Frame
 from objbayes.hierarchy.normal.scalar import ScalarDensity
+from objbayes.hierarchy.normal.variances import Variances
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.curves import Curves
@@ -19,6 +21,7 @@ from objbayes.posterior.distribution import Interpolated
 
 TOLERANCE = 1e-6
 _WORST = 1e-3
+_STRATA = 1024
 _FAR = Accuracy(1e-8, depth=30.0)
 Line = Callable[[Array, Array], Array]
 
@@ -26,10 +29,10 @@ Line = Callable[[Array, Array], Array]
 class Quadrature:
     """Integrates over u = log(tau / frame.scale), adaptively, for every data set of the frame."""
 
-    method, chains = "quadrature", 0
+    method = "quadrature"
 
     def __init__(self, frame: Frame, prior: Hyperprior, tolerance: float = TOLERANCE) -> None:
-        self.frame, self.density = frame, ScalarDensity(frame, prior)
+        self.frame, self.density = frame, ScalarDensity(frame, prior, tolerance)
         self.members = np.arange(frame.y.shape[2])
         self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance))
         m, _, size = frame.design.shape
@@ -38,10 +41,8 @@ class Quadrature:
         noise = frame.cov[:, 0, 0]
         excess = (np.sum(frame.y[:, 0] ** 2, 0) - noise.sum() * freedom / m) / freedom
         variance = np.maximum(excess, 0) + 0.5 / np.sqrt(freedom)
-        self.start = (
-            0.5 * np.log(variance),
-            np.minimum((1 + 1 / variance) / np.sqrt(2 * freedom), 1),
-        )
+        width = np.minimum((1 + 1 / variance) / np.sqrt(2 * freedom), 1)
+        self.start = 0.5 * np.log(variance), width
 
     def log(self, members: Array, u: Array) -> Array:
         """Return the log posterior density of u."""
@@ -91,13 +92,11 @@ class Quadrature:
             mapped = quietly(Curves)(curves.nodes, *placement, 2 * self.accuracy.depth)
         else:
             mapped = trace_lines(line, *placement, self.accuracy)
-        return Interpolated(
-            mapped, scale, np.maximum(self.error, mapped.relative_error), reweighted
-        )
+        error = np.maximum(self.error, mapped.relative_error)
+        return Interpolated(mapped, scale, error, reweighted)
 
-    @cached_property
     def conditionals(self) -> Conditionals:
-        """The normal posteriors that every marginal of β and θ mixes."""
+        """Return the normal posteriors that every marginal of β and θ mixes."""
         floor = 1e-5 * self.accuracy.tolerance
         return self._weighted(*self.curves.rule(self._points, floor), floor * 1e-2)
 
@@ -120,21 +119,16 @@ class Quadrature:
         found = self.density.integrated(self.members, u, factor)
         log = np.zeros_like(u) if log_weight is None else np.fmax(found.log + log_weight, -np.inf)
         weight = found.share * np.exp(log - logsumexp(log))
-        cov = self.frame.cov
-        return Conditionals(
-            self.frame,
-            weight,
-            np.exp(2 * u)[None, None],
-            found.centre,
-            found.axes,
-            found.shrinkage,
-            lambda rows: cov[rows].T[:, :, None] * factor,
-            floor,
-        )
+        variances = Variances(self.frame, np.exp(2 * u)[None, None], factor)
+        return Conditionals(variances, weight, found.centre, found.axes, found.shrinkage, floor)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
-        """Condition on independent draws of tau."""
-        return self.at(self.curves.quantile(rng.random((count, 1))), 1.0, None, 0.0)
+    def sample(self, count: int, block: int, rng: np.random.Generator) -> Iterator[Conditionals]:
+        """Condition on `count` independent draws of the variances, `block` at a time."""
+        for size in pieces(count, block):
+            yield self.at(*self._draw(size, rng), None, 0.0)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self.curves.quantile(rng.random((count, 1))), np.ones((count, 1))
 
 
 class PooledQuadrature(Quadrature):
@@ -188,9 +182,14 @@ class PooledQuadrature(Quadrature):
         kept = log - log.max() > (np.log(floor) if floor else -np.inf)
         return self.at(grid[kept][:, None], factor[kept][:, None], log_weight[kept][:, None], floor)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Conditionals:
-        """Condition on independent draws of tau and s."""
-        s = self.noise_curves.quantile(rng.random((count, 1)))
-        parts = np.array_split(s[:, 0], -(-count // 2000))
-        u = [self._given(part).quantile(rng.random((1, len(part))))[0] for part in parts]
-        return self.at(np.concatenate(u)[:, None], np.exp(2 * s), None, 0.0)
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw a few values of s from each of many strata. Each takes its u given the first.
+
+        The first is as random as the rest, so u and s each have exactly their own distribution.
+        """
+        shape = -(-count // _STRATA), _STRATA
+        levels = (np.arange(_STRATA) + rng.random(shape)) / _STRATA
+        s = self.noise_curves.quantile(levels.reshape(-1, 1))
+        u = self._given(s[:_STRATA, 0]).quantile(rng.random(shape)).reshape(-1, 1)
+        kept = rng.permutation(len(u))[:count]
+        return u[kept], np.exp(2 * s[kept])

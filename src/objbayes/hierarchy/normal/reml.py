@@ -6,11 +6,11 @@ import numpy as np
 
 from objbayes.hierarchy import algebra
 from objbayes.hierarchy.hyperpriors.rules import hyperprior
-from objbayes.hierarchy.inputs.units import Frame, Units
-from objbayes.hierarchy.normal.collapsed import CollapsedDensity
+from objbayes.hierarchy.inputs.units import Units
+from objbayes.hierarchy.normal.collapsed import CollapsedDensity, State
 from objbayes.hierarchy.normal.conditionals import Conditionals
+from objbayes.hierarchy.normal.frame import Frame
 from objbayes.hierarchy.normal.quadrature import Quadrature
-from objbayes.hierarchy.normal.slices import State
 from objbayes.numerics.arrays import Array, quietly
 
 
@@ -19,12 +19,12 @@ def plugged_in(units: Units, diagonal: bool, x: Array | None = None) -> Conditio
     """Condition on the estimate of V, with flat coefficients. One outcome allows a batch `x`."""
     prior = hyperprior(units, "auto", diagonal)
     prior = replace(prior, stretch=0 * prior.stretch)
-    frame = Frame.of(units, prior.scale, prior.shrunk, x)
+    frame = Frame.of(units, prior, x)
     if units.k > 1:
         return _matrix(CollapsedDensity(frame, prior))
     engine = Quadrature(frame, prior)
     best, width = engine.start[0] - 4, 10.0
-    for points in (41, 9, 9, 9, 9, 9, 9, 9):
+    for points in (41, *[9] * 7):  # zoom in on log tau, to about 1e-5
         u = best + np.linspace(-width, width, points)[:, None]
         likelihood = engine.log(engine.members, u) - u
         best, width = u[likelihood.argmax(0), engine.members], 2 * width / (points - 1)

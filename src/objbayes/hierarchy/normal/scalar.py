@@ -1,18 +1,21 @@
 """The posterior density of log tau for one outcome, with θ and β integrated out exactly."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from objbayes.errors import ModelError
 from objbayes.hierarchy import algebra
-from objbayes.hierarchy.hyperpriors.rules import Hyperprior, Point
-from objbayes.hierarchy.inputs.units import Frame
-from objbayes.numerics.arrays import Array, logsumexp
+from objbayes.hierarchy.hyperpriors.base import Hyperprior, Point
+from objbayes.hierarchy.normal.frame import Frame
+from objbayes.numerics.arrays import Array, logsumexp, stack
 
 MOST_PRODUCTS = 50_000_000
 _BLOCK = 2**19
+_BAND, _POINTS = 3.0, 24  # so many points interpolate to rounding across so wide a band of log Σ
 _FARTHEST = 150.0  # in log tau; squared weights underflow not far beyond
 
 
@@ -28,10 +31,10 @@ class Integrated:
 
 
 class ScalarDensity:
-    """Evaluates the density in time linear in the number of distinct variances."""
+    """Evaluates the density, in a time that does not grow with the number of units."""
 
-    def __init__(self, frame: Frame, prior: Hyperprior) -> None:
-        self.frame, self.prior = frame, prior
+    def __init__(self, frame: Frame, prior: Hyperprior, tolerance: float) -> None:
+        self.frame, self.prior, self._tolerance = frame, prior, tolerance
         m, _, self.size = frame.design.shape
         rows, columns, self._place = algebra.packing(self.size + 1)
         if m * len(rows) > MOST_PRODUCTS:
@@ -39,15 +42,15 @@ class ScalarDensity:
                 f"{m:,} units with {self.size} coefficients are too many: units times coefficients "
                 f"squared may be at most {2 * MOST_PRODUCTS:,}. Use fewer covariates."
             )
-        order = np.argsort(frame.cov[:, 0, 0], kind="stable")
-        variances = frame.cov[order, 0, 0]
-        starts = np.flatnonzero(np.append(True, variances[1:] != variances[:-1]))
-        self.variances = variances[starts]
-        self.counts = np.append(starts[1:], m) - starts.astype(float)
-        data = [*frame.design[order, 0].T, frame.y[order, 0].T]
-        self._products = np.empty((frame.y.shape[2], len(rows), len(starts)))
-        for place, (a, b) in enumerate(zip(rows, columns, strict=True)):
-            self._products[:, place] = np.add.reduceat(data[a] * data[b], starts, axis=-1)
+        data, products = [*frame.design[:, 0].T, frame.y[:, 0].T], []
+        bands = list(_bands(frame.cov[:, 0, 0]))
+        for units, _, shares in bands:
+            own = [column[..., units] for column in data]
+            sums = [(own[a] * own[b]) @ shares for a, b in zip(rows, columns, strict=True)]
+            products.append(stack(sums, (frame.y.shape[2], shares.shape[1])))
+        self._products = np.ascontiguousarray(np.concatenate(products, 2).swapaxes(0, 1))
+        self.variances = np.concatenate([variances for _, variances, _ in bands])
+        self.counts = np.concatenate([shares.sum(0) for _, _, shares in bands])
 
     def _point(self, members: Array, u: Array, factor: Array) -> tuple[Array, Array]:
         """Return the log density with flat coefficients, and the eliminated normal equations."""
@@ -61,27 +64,20 @@ class ScalarDensity:
             packed = (self._products[members] @ weights.transpose(2, 0, 1)).transpose(1, 2, 0)
         gram = packed[self._place]
         information = algebra.eliminate(gram, self.size)
-        point = Point(2 * u[None], v[None, None], weights[None], self.counts, log_det, information)
-        log = self.prior.log(point) - 0.5 * (log_det + gram[-1, -1]) - information
+        point = Point(2 * u[None], v[None, None], weights[None], self.counts, log_det)
+        log = self.prior.log(point) - 0.5 * (log_det + gram[-1, -1])
+        if not self.prior.informed_by_coefficients:
+            log -= information
         return np.where(np.abs(u) < _FARTHEST, log, np.nan), gram
 
     def _in_blocks(self, members: Array, u: Array, factor: Any) -> tuple[Array, Array]:
-        if u.size * len(self.variances) <= _BLOCK:
+        """Do the same in bounded memory, halving the members and then the nodes."""
+        if u.size == 1 or u.size * len(self.variances) <= _BLOCK:
             return self._point(members, u, factor)
-        factor = np.broadcast_to(factor, u.shape)
-        axis = int(u.shape[1] > 1)
-        if u.shape[axis] == 1:
-            return self._point(members, u, factor)
-        half = u.shape[axis] // 2
-        logs, grams = zip(
-            *(
-                self._in_blocks(members[part], u[:, part], factor[:, part])
-                if axis
-                else self._in_blocks(members, u[part], factor[part])
-                for part in (slice(half), slice(half, None))
-            ),
-            strict=True,
-        )
+        axis, factor = int(u.shape[1] > 1), np.broadcast_to(factor, u.shape)
+        owners = np.array_split(members, 2) if axis else [members, members]
+        halves = map(self._in_blocks, owners, *(np.array_split(x, 2, axis) for x in (u, factor)))
+        logs, grams = zip(*halves, strict=True)
         return np.concatenate(logs, axis), np.concatenate(grams, axis + 2)
 
     def log(self, members: Array, u: Array, factor: Any = 1.0) -> Array:
@@ -108,7 +104,8 @@ class ScalarDensity:
         estimate, sd = np.einsum("klab,akl->bkl", left, estimate), np.moveaxis(sd, 2, 0)
         axes[:, -q:] = np.einsum("cakl,klba->cbkl", axes[:, -q:], right)
 
-        scale, log_weight = _mixing_rule(np.log1p(sd[0] ** 2 + (estimate**2).sum(0)), q)
+        knee = np.log1p(sd[0] ** 2 + (estimate**2).sum(0))
+        scale, log_weight = _mixing_rule(knee, q, self._tolerance)
         total = scale + (sd**2)[:, None]
         log_weight -= 0.5 * (np.log(total) + (estimate**2)[:, None] / total).sum(0)
         mass = logsumexp(log_weight)
@@ -116,14 +113,37 @@ class ScalarDensity:
         return Integrated(log + mass, centre, axes, np.exp(log_weight - mass), shrinkage)
 
 
-def _mixing_rule(knee: Array, q: int) -> tuple[Array, Array]:
+def _bands(variances: Array) -> Iterator[tuple[Any, Array, Array]]:
+    """Yield sets of units, a few variances that stand for theirs, and each unit's shares in those.
+
+    The likelihood is made of sums over units of functions such as 1 / (Σ + τ²). Whatever τ is, they
+    are smooth in log Σ, so Chebyshev's interpolation moves each sum onto a few values of Σ.
+    """
+    if len(variances) <= 2 * _POINTS:
+        yield slice(None), variances, np.eye(len(variances))
+        return
+    logs = np.log(variances)
+    band = (logs - logs.min()) // _BAND
+    for units in (np.flatnonzero(band == b) for b in np.unique(band)):
+        if len(distinct := np.unique(variances[units])) <= _POINTS:
+            yield units, distinct, (variances[units, None] == distinct).astype(float)
+            continue
+        middle, half = logs[units].min() + np.ptp(logs[units]) / 2, np.ptp(logs[units]) / 2 + 1e-9
+        points = chebpts1(_POINTS)
+        basis = chebvander((logs[units] - middle) / half, _POINTS - 1)
+        shares = basis @ np.linalg.inv(chebvander(points, _POINTS - 1))
+        yield units, np.exp(middle + half * points), shares
+
+
+def _mixing_rule(knee: Array, q: int, tolerance: float) -> tuple[Array, Array]:
     """Return nodes of λ and their log weights, for π(β) as a mixture of N(0, λI) in q dimensions.
 
     The trapezoid rule runs in log λ, and speeds up beyond `knee`, where the tail is a plain power.
     """
     knee = np.where(np.isfinite(knee), knee, 0.0) + 1.5
     low, high = np.maximum(-np.log(40 + 4 * q), knee - 70), knee + np.log(2 + 45 / (q - 1))
-    count = int((high - low).max() * np.sqrt(1 + q / 8) / 0.55) + 2
+    widest = 7.6 / -np.log(tolerance) / np.sqrt(1 + q / 8)  # the error falls as exp(-c / step)
+    count = int((high - low).max() / widest) + 2
     step = (high - low) / (count - 1)
     s = low + step * np.arange(count)[:, None, None]
     speed = np.exp(s - knee)

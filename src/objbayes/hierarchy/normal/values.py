@@ -1,6 +1,6 @@
 """Joint values of every quantity in a hierarchical model: posterior draws, or simulated truths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,19 +29,33 @@ class Values:
     @quietly
     def drawn(cls, given: Conditionals, rng: np.random.Generator) -> "Values":
         """Draw once at each node. A unit's θ is drawn on demand, from a stream of its own."""
-        frame, b, seed = given.frame, given.draw_coefficients(rng), int(rng.integers(2**63))
+        at, b, seed = given.variances, given.draw_coefficients(rng), int(rng.integers(2**63))
+        frame = at.frame
         scale, outer = frame.scale[:, None], np.outer(frame.scale, frame.scale)[:, :, None]
 
         def theta(i: int) -> Array:
-            drawn = given.draw_effects(b, np.array([i]), np.random.default_rng([seed, i]))
+            drawn = at.draw_effects(b, np.array([i]), np.random.default_rng([seed, i]))
             return np.asarray(frame.fitted[i] + scale * drawn[..., 0])
 
         return cls(
             frame.origin + frame.transform @ b,
-            given.v[..., 0] * outer,
-            scale * given.draw_departures(1, rng)[..., 0],
-            np.empty(0) if given.omega is None else given.omega,
+            at.v[..., 0] * outer,
+            scale * at.draw_departures(1, rng)[..., 0],
+            np.empty(0) if at.omega is None else at.omega,
             quietly(theta),
-            lambda i: given.first_level(np.array([i]))[..., 0] * outer,
-            lambda i: given.gain(np.array([i]))[..., 0],
+            lambda i: at.first_level(np.array([i]))[..., 0] * outer,
+            lambda i: at.gain(np.array([i]))[..., 0],
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Values"]) -> "Values":
+        """Put sets of draws end to end."""
+
+        def join(name: str) -> Array:
+            return np.concatenate([getattr(part, name) for part in parts], -1)
+
+        def by_unit(name: str) -> Callable[[int], Array]:
+            return lambda i: np.concatenate([getattr(part, name)(i) for part in parts], -1)
+
+        arrays = join("beta"), join("v"), join("fresh"), join("omega")
+        return cls(*arrays, by_unit("theta"), by_unit("cov"), by_unit("gain"))
