@@ -1,5 +1,8 @@
 """Importance sampling and NUTS: their answers, their stated errors and their refusals."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,6 +14,10 @@ import objbayes as ob
 from objbayes import datasets
 from objbayes.models.simulation import like
 from objbayes.numerics.lattice import SIZES, normal_points
+from objbayes.numerics.pivots import Fences, Walk
+from objbayes.numerics.quartic import Quartic
+from objbayes.numerics.transport import Transport
+from objbayes.posterior import density
 from objbayes.posterior.empirical import from_draws
 from objbayes.posterior.marginal import marginals
 from objbayes.posterior.sampled import sample_marginals
@@ -122,7 +129,32 @@ def test_complete_separation_has_an_answer_under_jeffreys():
     fit = ob.fit("bernoulli", table, formula="y ~ a + b + c", prior="jeffreys")
     found = fit.at(a=1, b=0, c=0)["p"]
     assert abs(found.cdf(stats.beta.ppf(P, 1.5, 0.5)) - P).max() < 2 * found.error
-    assert regression("bernoulli", 30, 4, "jeffreys")["x0"].interval().low > 0
+
+
+@pytest.mark.study
+def test_separated_rows_have_the_posterior_that_their_bases_give():
+    """The reference draws the predictors of each set of four rows, so it meets every ridge."""
+    rng = np.random.default_rng(0)
+    x = np.column_stack([np.ones(12), rng.normal(size=(12, 3))])
+    sign = np.sign(x[:, 1] + x[:, 2])
+    table = {"a": x[:, 1], "b": x[:, 2], "c": x[:, 3], "y": sign > 0}
+    found = ob.fit("bernoulli", table, formula="y ~ a + b + c")["a"]
+    x, slopes, weights = x * sign[:, None], [], []
+    bases = np.array(list(combinations(range(12), 4)))
+    volumes, proposal = np.abs(np.linalg.det(x[bases])), stats.logistic(1, 2)
+    for basis, volume in zip(bases, volumes, strict=True):
+        beta = np.linalg.solve(x[basis], own := proposal.rvs((4, 20_000), rng))
+        likelihood = stats.logistic.logcdf(x @ beta).sum(0)
+        beta, own, likelihood = (z[..., likelihood > -25] for z in (beta, own, likelihood))
+        w = stats.logistic.pdf(x @ beta)
+        root = np.abs(np.linalg.det(np.linalg.qr(np.sqrt(w.T)[:, :, None] * x, mode="r")))
+        weights.append(np.exp(likelihood) * volume * (w[basis] / proposal.pdf(own)).prod(0) / root)
+        slopes.append(beta[1])
+    slopes, weights = np.concatenate(slopes), np.concatenate(weights)
+    weights /= weights.sum()
+    noise = 2.5 * np.sqrt(weights @ weights)
+    assert found.error < 0.005
+    assert abs((slopes < found.ppf(P)[:, None]) @ weights - P).max() < found.error + noise < 0.015
 
 
 def test_both_modes_of_a_posterior_are_weighed():
@@ -136,8 +168,8 @@ def test_both_modes_of_a_posterior_are_weighed():
     )
     found = ob.fit(model, [[16.0, 0, 1, 2, 3]], prior=lambda a: 0.1 * a[0])["a[0]"]
     x = np.linspace(-6, 6, 6000)
-    density = np.exp(0.1 * x - 0.5 * (16 - x**2) ** 2)
-    assert abs(found.cdf(0) - density[x < 0].sum() / density.sum()) < 2 * found.error < 0.02
+    height = np.exp(0.1 * x - 0.5 * (16 - x**2) ** 2)
+    assert abs(found.cdf(0) - height[x < 0].sum() / height.sum()) < 2 * found.error < 0.02
 
 
 def test_a_batch_is_sampled_member_by_member():
@@ -150,18 +182,62 @@ def test_a_batch_is_sampled_member_by_member():
         assert abs(alone.tails(np.array([[x]]))[0].item() - 0.3) < 2 * together.error[i] + 2e-3
 
 
-@pytest.mark.parametrize("method", ["population Metropolis", "NUTS"])
-def test_chains_take_over_when_the_weights_are_unreliable(method, monkeypatch):
+@pytest.mark.parametrize("method", ["lattice importance sampling", "NUTS"])
+def test_other_routes_take_over_when_the_smooth_map_fits_badly(method, monkeypatch):
     if method == "NUTS":
-        monkeypatch.setattr(Sampler, "_walked", lambda sampler: None)
-    monkeypatch.setattr(Sample, "reliable", property(lambda sample: sample.chains))
+        monkeypatch.setattr(Sample, "share", 0.0)
+        monkeypatch.setattr(Sampler, "_clusters", None)
+    else:
+        monkeypatch.setattr(Transport, "guarded", lambda self: replace(self, scale=self.scale / 3))
     fit, truths = counts([4, 0, 9, 2, 30])
     for name, truth in truths.items():
         assert fit[name].method == method
-        assert abs(fit[name].cdf(truth.ppf(P)) - P).max() < 2 * fit[name].error < 0.06
+        assert abs(fit[name].cdf(truth.ppf(P)) - P).max() < 2 * fit[name].error
+        assert fit[name].error < (0.02 if method == "NUTS" else 0.005)
     draws = fit.joint.draws(500)["rate"]
     assert len(np.unique(draws[:, 0])) > 490
     assert stats.kstest(draws[:, 2], stats.gamma(9.5).cdf).pvalue > 1e-6
+
+
+def test_pivoting_chains_keep_their_density():
+    """The fences only guide the chains, so any will do."""
+    rng = np.random.default_rng(0)
+    fences = Fences(rng.normal(size=(4, 3)), rng.normal(size=4), np.ones(4), rng.random(4))
+    walk = Walk(lambda x: -3 * np.log1p(x * x / 5).sum(0), fences, np.zeros(3), 2000)
+    for x in walk.advance(300, rng)[:, -1]:
+        assert stats.kstest(x, stats.t(5).cdf).pvalue > 1e-6
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "weibull"])
+def test_a_polynomial_stands_in_for_many_rows(family, monkeypatch):
+    rng = np.random.default_rng(0)
+    table = {name: rng.exponential(size=2000) for name in "abc"}
+    y = np.exp(table["a"] - table["b"]) * rng.weibull(1.5, 2000)
+    table["y"] = y > 1 if family == "bernoulli" else y
+    monkeypatch.setattr(density, "_LEAST_ALLOWED", 4e-3)
+    quick = ob.fit(family, table, formula="y ~ a + b + c").joint
+    limits = quick["a"].ppf(P)
+    assert 0 < next(quick.sampler.samples()).bias < quick["a"].error < 5e-3
+    monkeypatch.setattr(density, "_MOST_PARAMETERS", 0)
+    exact = ob.fit(family, table, formula="y ~ a + b + c").joint["a"]
+    assert abs(exact.cdf(limits) - P).max() < exact.error + quick["a"].error
+
+
+def test_a_quartic_is_recovered_from_its_hessians():
+    def function(y):
+        return (
+            y[0] - y @ y + 0.02 * (y[0] + 2 * y[1] - y[2]) ** 3 - 0.003 * (y[0] - y[1] + y[2]) ** 4
+        )
+
+    steps = 0.5 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+    a, b = np.array([1, 2, -1]), np.array([1, -1, 1])
+    hessians = [
+        -2 * np.eye(3) + 0.12 * (a @ y) * np.outer(a, a) - 0.036 * (b @ y) ** 2 * np.outer(b, b)
+        for y in steps
+    ]
+    y = np.random.default_rng(0).uniform(-1, 1, (3, 20))
+    found = Quartic.from_hessians(np.eye(3)[0], np.array(hessians), 0.5)(y)
+    assert_allclose(found, [function(point) for point in y.T], atol=1e-12)
 
 
 def test_draws_from_chains_have_an_honest_error():

@@ -25,11 +25,9 @@ from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.memo import Memo
-from objbayes.posterior.collapsed import memo_of
 from objbayes.posterior.marginal import marginal
 from objbayes.posterior.optimum import maximum
 from objbayes.posterior.regions import Landscape
-from objbayes.posterior.sampled import TOLERANCE
 from objbayes.posterior.sampling import Sampler, sampler
 from objbayes.priors.density import Density
 
@@ -114,7 +112,7 @@ class Joint(JointOutput):
         """The route by which draws and regions are made."""
         if len(self.likelihood.design.space) == 1:
             return self[self.likelihood.design.plain_chart.quantity].method
-        return next(self.sampler.samples(TOLERANCE)).method
+        return next(self.sampler.samples()).method
 
     @recorded
     def __getitem__(self, quantity: QuantityLike) -> Marginal:
@@ -166,7 +164,7 @@ class Joint(JointOutput):
             )
         key = tuple((q.name, q.value) for q in quantities)
         landscape = self._results.get(key, lambda: Landscape(self.sampler, quantities))
-        return Region(landscape, level, self.prior, next(self.sampler.samples(TOLERANCE)).method)
+        return Region(landscape, level, self.prior, next(self.sampler.samples()).method)
 
     def __repr__(self) -> str:
         title = f"Joint posterior of {self.likelihood.design.model!r}, {self.prior.rule} prior"
@@ -176,7 +174,7 @@ class Joint(JointOutput):
 def joint_of(fit: Fit) -> Joint:
     """Return a fit's joint posterior, having checked that it is proper."""
     likelihood, choice = fit.likelihood, fit.prior_choice
-    prior = memo_of(likelihood).get(("overall", choice), lambda: _overall(likelihood, choice))
+    prior = likelihood.memo.get(("overall", choice), lambda: _overall(likelihood, choice))
     return Joint(likelihood, prior, fit.quantity)
 
 

@@ -12,10 +12,9 @@ from objbayes.api.marginal import Marginal, NamedPrior, check_level
 from objbayes.errors import ModelError, unknown_name
 from objbayes.numerics.symbolic import Expr
 from objbayes.output.tables import significant
-from objbayes.posterior.collapsed import memo_of
 from objbayes.posterior.mixture import Mixture
 from objbayes.posterior.predictive import NAME, observable, predictive
-from objbayes.posterior.sampled import TOLERANCE
+from objbayes.posterior.sampling import TOLERANCE, Sample
 from objbayes.posterior.tolerance import widened
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def predict(fit: Fit, **covariates: Any) -> Marginal:
     prior = fit.joint.prior
     if getattr(fit.model.law.form, "atoms", None):
         _ = fit.joint.sampler  # which refuses
-    distribution, method = memo_of(likelihood).get(
+    distribution, method = likelihood.memo.get(
         (NAME, prior.density, *given), lambda: predictive(likelihood, prior.density, given)
     )
     return Marginal(NAME, distribution, prior, method)
@@ -120,9 +119,13 @@ def tolerance(
 def _from_prediction(fit: Fit, content: float, level: float, kind: str) -> Tolerance:
     prediction, source = predict(fit), fit.joint.sampler
     sides = (kind != "upper", kind != "lower")
-    for sample in source.samples(TOLERANCE):
+
+    def estimate(sample: Sample) -> tuple[Tolerance, float]:
         mixture = Mixture(fit.design, _given(fit), sample)
         low, high, error = widened(mixture, prediction.distribution, sides, content, level)
-        if error < TOLERANCE:
-            break
-    return Tolerance(low, high, content, level, kind, prediction.prior, sample.method, error)
+        error += sample.bias
+        return Tolerance(
+            low, high, content, level, kind, prediction.prior, sample.method, error
+        ), error
+
+    return source.refined(estimate, "the tolerance limits", TOLERANCE)[0]

@@ -11,7 +11,32 @@ from objbayes.models.frames import Frame
 from objbayes.models.observations import as_numbers, name_rows, observed
 from objbayes.numerics.arrays import Array, quietly
 
-_EVENTS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
+_OBSERVED = (
+    "1",
+    "yes",
+    "true",
+    "observed",
+    "exact",
+    "event",
+    "failed",
+    "failure",
+    "fail",
+    "dead",
+    "died",
+    "death",
+)
+_CENSORED = (
+    "0",
+    "no",
+    "false",
+    "censored",
+    "suspended",
+    "suspension",
+    "survived",
+    "alive",
+    "running",
+)
+_EVENTS = {**dict.fromkeys([*_OBSERVED, "1.0"], 1.0), **dict.fromkeys([*_CENSORED, "0.0"], 0.0)}
 
 
 def is_censored(data: Any) -> bool:
@@ -51,8 +76,9 @@ def apply_events(form: Form, low: Array, high: Array, event: Array) -> tuple[Arr
         flags = np.array([_EVENTS.get(str(cell).strip().lower(), np.nan) for cell in event])
     if (rows := np.flatnonzero((flags != 0) & (flags != 1))).size:
         raise DataError(
-            f"The event is {event[rows[0]]} in {name_rows(rows)}. Use 1 for an observed value and "
-            "0 for a right-censored one; ob.Censored(low, high) takes the other kinds."
+            f"The event is {event[rows[0]]} in {name_rows(rows)}. Use 1 for an observed value (or "
+            f"{', '.join(_OBSERVED[1:])}) and 0 for a right-censored one (or "
+            f"{', '.join(_CENSORED[1:])}); ob.Censored(low, high) takes the other kinds."
         )
     if form.is_vector or (low != high).any():
         raise ModelError("event= applies to plain numbers. Mark the censoring in one way only.")

@@ -8,6 +8,7 @@ from objbayes.numerics.arrays import Array
 
 # Primes, each about twice the last, with a primitive root.
 _ROOTS = {127: 3, 257: 3, 509: 2, 1021: 10, 2039: 7, 4093: 2, 8191: 17, 16381: 2, 32749: 2}
+_ROOTS |= {65521: 17, 131071: 3}
 SIZES = tuple(_ROOTS)
 
 

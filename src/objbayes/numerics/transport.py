@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from objbayes.numerics.arrays import Array
+from objbayes.numerics.diagnostics import effective_size, flattened, normalised
 from objbayes.numerics.lattice import SIZES, normal_points
 
 _SCORES = np.linspace(-2.4, 2.4, 13)
@@ -53,6 +54,11 @@ class Transport:
         none = np.zeros((0, d))
         return Transport(centre, root, np.zeros(d), np.ones(d), np.full((2, d), 1e-3), none, none)
 
+    @property
+    def inputs(self) -> int:
+        """The number of normal variables that make a point."""
+        return len(self.centre)
+
     def guarded(self) -> "Transport":
         """Return a wider map with heavier tails, under which importance weights die away."""
         d = len(self.centre)
@@ -76,6 +82,9 @@ class Transport:
         centre = x @ weights
         y = np.linalg.solve(self.root, x - centre[:, None])
         values, axes = np.linalg.eigh((y * weights) @ y.T)
+        # The part of the eigenvalues' scatter that is only noise is removed.
+        noise = len(values) * values.mean() ** 2 / effective_size(weights)
+        values += min(noise / (values.var() + 1e-300), 1) * (values.mean() - values) * (len(y) > 8)
         spread = np.sqrt(values.clip(1e-12 * values[-1]))
         y, root = axes.T @ y / spread[:, None], self.root @ axes * spread
         turn = _axes(y, weights, root, scales)
@@ -140,31 +149,16 @@ def _margins(y: Array, weights: Array) -> tuple[Array, Array, Array]:
     return mean[row, best] - scale * middle[best], scale, _TAILS[:, best]
 
 
-def normalised(log_weight: Array) -> Array:
-    """Return weights that sum to 1, counting NaN as zero."""
-    log_weight = np.fmax(log_weight, -np.inf)
-    weights = np.exp(log_weight - log_weight.max())
-    return np.asarray(weights / weights.sum())
-
-
-def effective_size(weights: Array) -> float:
-    """Return the number of independent draws that normalised weights are worth."""
-    return float(np.nan_to_num(1 / (weights * weights).sum()))
-
-
 def adapt(
     log_density: Callable[[Array], Array],
     start: Transport,
     scales: list[int],
     most: int,
     rng: np.random.Generator,
-) -> tuple[Transport, float]:
-    """Improve a map on pilot samples of at most `most` points, until it stops gaining.
-
-    Also return the effective share of its pilot's points.
-    """
+) -> Transport:
+    """Improve a map on pilot samples of about `most` points at most, until it stops gaining."""
     d = len(start.centre)
-    size = next((n for n in SIZES if n >= min(max(250 * d, 3 * d * d), most)), SIZES[-1])
+    size = next((n for n in SIZES if n >= np.clip(most, 10 * d, 250 * d)), SIZES[-1])
     best, best_share, current, idle = start, 0.0, start, 0
     for step in range(_ROUNDS):
         x, log_proposal = current.guarded()(normal_points(size, d, 1, rng)[:, :, 0])
@@ -172,21 +166,16 @@ def adapt(
         if not (log_weight > -np.inf).sum() > 4 * d:
             current = replace(current, scale=current.scale / 3)
             continue
-        weights = normalised(log_weight)
-        share = effective_size(weights) / size
+        share = effective_size(normalised(log_weight)) / size
         idle = 0 if share > 1.15 * best_share else idle + 1
         if share > 0.8 * best_share:  # a later map has seen more of the tails
             best, best_share = current, max(share, best_share)
         if step > 1 and idle > (0 if best_share > 0.2 else 3):
             break
-        # Weights that are too uneven to learn from are flattened, which moves part of the way.
-        for power in 0.7 ** np.arange(1, 30):
-            if effective_size(weights) > min(20 * d, size / 4):
-                break
-            weights = normalised(power * log_weight)
+        weights = flattened(log_weight, min(20 * d, size / 4))
         keep = weights > 1e-12
         try:
             current = current.refitted(x[:, keep], weights[keep], scales)
         except np.linalg.LinAlgError:  # the points have run off to infinity, or coincide
             break
-    return best, best_share
+    return best.guarded()

@@ -14,7 +14,6 @@ from objbayes.models.scales import Scale
 from objbayes.models.space import Space
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, Points, quietly, scatter, stack
-from objbayes.numerics.memo import Memo
 from objbayes.numerics.peaks import Peak
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variable
 from objbayes.numerics.symbolic.expression import div
@@ -28,15 +27,8 @@ from objbayes.priors.density import Density
 _STARTS = 5
 _EPSILON = float(np.finfo(float).eps)
 _ZERO, _X = constant(0), variable("x")
-_COLLAPSE = np.arange(
-    -1.5, -46, -1.5
-)  # steps down a log scale, to where rounding is the only spread
-
-
-def memo_of(likelihood: Likelihood) -> Memo:
-    """Return the cache of what has been computed for these data."""
-    memo: Memo = vars(likelihood).setdefault("memo", Memo(64))
-    return memo
+# Steps down a log scale, to where rounding is the only spread.
+_COLLAPSE = np.arange(-1.5, -46, -1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +175,7 @@ class Collapsed(Target):
 
     def __init__(self, likelihood: Likelihood, prior: Density, plan: Plan) -> None:
         self.likelihood, self.prior, self.chart, self.plan = likelihood, prior, plan.chart, plan
-        self.block = memo_of(likelihood).get(
+        self.block = likelihood.memo.get(
             ("block", plan.log_prior, *plan.inner),
             lambda: Block(likelihood, plan.inner, plan.log_prior),
         )

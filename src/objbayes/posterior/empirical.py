@@ -10,11 +10,11 @@ from objbayes.models.domains import between
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import log_stretch, stretch, unstretch
+from objbayes.numerics.diagnostics import HEAVIEST, tail_index
 from objbayes.posterior.distribution import Distribution
 
 _CELLS = 2048
 _ATOM = 1e-7  # the least probability that is kept as a point mass
-HEAVIEST = 0.7  # the tail index of terms beyond which their average cannot be trusted
 
 
 def margin(replicates: int) -> float:
@@ -27,15 +27,6 @@ def replicate_error(parts: Array, totals: Array) -> Array:
     residual = parts - parts.sum(-1, keepdims=True) * totals / totals.sum()
     count = len(totals)
     return np.asarray(np.sqrt((np.abs(residual) ** 2).sum(-1) * count / (count - 1)) / totals.sum())
-
-
-@quietly
-def tail_index(terms: Array) -> float:
-    """Return Hill's estimate of k, for terms whose tail falls like x ** (-1 / k)."""
-    flat = terms.ravel()
-    count = min(int(3 * np.sqrt(flat.size)), flat.size // 5)
-    top = np.partition(flat, -count - 1)[-count - 1 :]
-    return float(np.nan_to_num(np.log(top[1:] / top[0]).mean(), nan=np.inf))
 
 
 def unreachable_moment() -> AccuracyError:

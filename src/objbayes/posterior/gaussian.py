@@ -118,6 +118,18 @@ class Block:
         parts = dict(zip([*self.inner, *self.outer], [*block, *outer], strict=True))
         return [parts[i] for i in range(len(parts))]
 
+    def complete(self, member: int, outer: Array, normal: Array) -> Array:
+        """Return u from one member's outer coordinates (r, N), and standard normals (b, N)."""
+        parts = []
+        for at in (slice(i, i + 4096) for i in range(0, outer.shape[1], 4096)):
+            given, noise = self.conditional(np.array([member]), outer[:, at, None]), normal[:, at].T
+            if len(given.root) == 1:
+                noise = noise @ given.root[0, 0].T
+            else:
+                noise = (given.root[:, 0] @ noise[:, :, None])[:, :, 0]
+            parts.append(given.mean[:, 0] + given.spread * noise)
+        return stack(self.point(np.concatenate(parts).T, outer))
+
     @cached_property
     def _curvature(self) -> Program:
         """Computes one row's precision from u. Where the block only scales, all rows follow it."""

@@ -12,17 +12,16 @@ import numpy as np
 
 from objbayes.errors import AccuracyError
 from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.population import r_hat
+from objbayes.numerics.diagnostics import r_hat
 from objbayes.numerics.symbolic import Program
 from objbayes.numerics.transport import Transport
 from objbayes.posterior.collapsed import Collapsed
-from objbayes.posterior.sampling import cost_per_point
-from objbayes.posterior.search import in_blocks
+from objbayes.posterior.density import in_blocks
 from objbayes.posterior.target import Target
 
-CHAINS, DRAWS = 32, 300
+_FEWEST_CHAINS, _MOST_CHAINS, _DRAWS = 64, 128, 200
 _WINDOWS = (15, 15, 20, 20, 40, 20, 20)  # of warm-up; the metric is renewed after every other one
-_BUDGET = 3e9  # rows times points
+_BUDGET = 5e9  # cost times points
 _MOST_STEPS = 20_000
 _STEP = 1e-4
 
@@ -70,22 +69,24 @@ def _kernel(callback: Callable[[Array], tuple[Array, Array]]) -> Callable[..., A
     return jax.jit(together)
 
 
-def run_chains(target: Target, member: int, start: Transport, seed: int) -> Array:
-    """Return draws of shape (d, DRAWS, CHAINS). The chains pool their warm-up.
+def run_chains(
+    target: Target, member: int, cost: float, start: Transport, rng: np.random.Generator
+) -> Array:
+    """Return draws of shape (d, draws, chains). The chains pool their warm-up.
 
     Raises an AccuracyError, holding just the cause, if they diverge or do not mix.
     """
     import jax
 
-    rng, d = np.random.default_rng(seed), len(start.centre)
+    d, chains = len(start.centre), _MOST_CHAINS if cost < 200 else _FEWEST_CHAINS
     evaluate, centre, root = _differentiated(target, member), start.centre, start.root
-    x = start(0.7 * rng.standard_normal((d, 8 * CHAINS)))[0]
+    x = start(0.7 * rng.standard_normal((d, 8 * chains)))[0]
     values = np.fmax(in_blocks(target, member, x), -np.inf)
-    best = np.argsort(-values)[:CHAINS]
+    best = np.argsort(-values)[:chains]
     if not np.isfinite(level := values[best[-1]]):
         raise AccuracyError("too few points of positive density were found")
     x, calls, step = x[:, best], 0, 0.5 / d**0.25
-    most = min(_MOST_STEPS, _BUDGET / CHAINS / cost_per_point(target.likelihood)) / 2
+    most = min(_MOST_STEPS, _BUDGET / chains / cost) / 2
 
     @quietly
     def callback(y: Array) -> tuple[Array, Array]:
@@ -121,7 +122,7 @@ def run_chains(target: Target, member: int, start: Transport, seed: int) -> Arra
                 spread = (1 - share) * spread + np.diag(share * np.diag(spread) + 1e-12)
                 root = root @ np.linalg.cholesky(spread)
         most *= 2
-        draws, diverged = advance(DRAWS, tune=False)
+        draws, diverged = advance(_DRAWS, tune=False)
     if diverged > 0.002 and not target.likelihood.walled:
         raise AccuracyError(f"{diverged:.1%} of NUTS's transitions diverged")
     if not (mixing := r_hat(draws)) < 1.05:

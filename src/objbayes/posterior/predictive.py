@@ -18,18 +18,18 @@ from objbayes.numerics.peaks import Peak, climb
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
 from objbayes.posterior import powers
 from objbayes.posterior.collapsed import led_by, plan_for_noisy
-from objbayes.posterior.counts import count_mixture
-from objbayes.posterior.distribution import Distribution
+from objbayes.posterior.counts import Counts, count_mixture
+from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.marginal import affordable, exactly
 from objbayes.posterior.mixture import Mixture, continuous_mixture
 from objbayes.posterior.quadrature import integrate_located
-from objbayes.posterior.sampled import WORST_ERROR, exponential_of_location
-from objbayes.posterior.sampling import Sampler, sampler, unsampled
+from objbayes.posterior.sampled import exponential_of_location
+from objbayes.posterior.sampling import TOLERANCE, Sample, Sampler, sampler
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
 NAME = "prediction"
-_TOLERANCE = 1e-4
+_FINER = 10  # how much more accurate a prediction aims to be than a parameter's posterior
 
 
 def observable(likelihood: Likelihood) -> Domain:
@@ -113,16 +113,19 @@ def _averaged(source: Sampler, given: Sequence[Expr], domain: Domain) -> tuple[D
     """Average the model's density over ever more points, until the tails too have settled."""
     design = source.target.likelihood.design
     doubtful = exponential_of_location(design, Scale.of(between(domain.low, domain.high)), *given)
-    for sample in source.samples(10 * _TOLERANCE):
-        mixture = Mixture(design, given, sample)
-        found: Distribution
+
+    def estimate(sample: Sample) -> tuple[Distribution, float]:
+        mixture, tail_error = Mixture(design, given, sample), 0.0
+        found: Counts | Interpolated
         if domain.discrete:
-            found, settled = count_mixture(mixture, domain), True
+            found = count_mixture(mixture, domain)
         else:
             part = continuous_mixture(mixture, domain, doubtful)
-            found, settled = part.distribution, part.tail_error < 0.01
-        if found.error[0] < _TOLERANCE and settled:
-            break
-    if not found.error[0] < WORST_ERROR:
-        raise unsampled(f"the error of the prediction is about {found.error[0]:.1g}")
+            found, tail_error = part.distribution, part.tail_error
+        error = found.error + sample.bias
+        # Cheap samples are used until the tail areas are within 1% too.
+        unsettled = not sample.enough and max(_FINER * found.error[0], tail_error / 10) > TOLERANCE
+        return replace(found, error=error), np.inf if unsettled else error[0]
+
+    found, sample = source.refined(estimate, "the prediction", TOLERANCE)
     return found, sample.method

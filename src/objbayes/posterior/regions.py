@@ -12,11 +12,11 @@ from objbayes.numerics.arrays import Array, logsumexp, quietly, stack
 from objbayes.numerics.curves import stretch, unstretch
 from objbayes.numerics.symbolic import Program, derivative
 from objbayes.posterior.collapsed import Collapsed
+from objbayes.posterior.density import in_blocks
 from objbayes.posterior.empirical import margin, replicate_error
 from objbayes.posterior.gaussian import polynomial_in
-from objbayes.posterior.sampled import TOLERANCE, coordinate
+from objbayes.posterior.sampled import coordinate
 from objbayes.posterior.sampling import Sample, Sampler
-from objbayes.posterior.search import in_blocks
 from objbayes.posterior.target import Target
 
 _KERNELS = 1024
@@ -34,7 +34,7 @@ class Landscape:
     def __init__(self, source: Sampler, quantities: Sequence[Quantity]) -> None:
         self._source, self.quantities = source, quantities
         likelihood = source.target.likelihood
-        self._sample = sample = next(source.samples(TOLERANCE))
+        self._sample = sample = next(source.samples())
         self._v = np.array([coordinate(likelihood, q, sample) for q in quantities])
         self._live = np.isfinite(self._v).all(0) & (sample.weights > 0)
         names = ", ".join(q.name for q in quantities)
@@ -129,7 +129,9 @@ class Landscape:
         heights, weights = self._heights, self._sample.weights
         cut = np.quantile(heights, 1 - level, weights=weights, method="inverted_cdf")
         error = replicate_error((weights * (heights >= cut)).sum(0), weights.sum(0))
-        return float(cut), float(margin(weights.shape[1]) * error + weights.max())
+        return float(cut), float(
+            margin(weights.shape[1]) * error + weights.max() + self._sample.bias
+        )
 
     @quietly
     def outline(self, cut: float) -> Array:

@@ -17,11 +17,10 @@ from objbayes.numerics.symbolic.functions import maximum, minimum
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.empirical import Empirical, Stacked, from_points
 from objbayes.posterior.quadrature import Marginals
-from objbayes.posterior.sampling import Sample, Sampler, samplers, unsampled
+from objbayes.posterior.sampling import TOLERANCE, Sample, Sampler, samplers
 from objbayes.priors.density import Density
 
-TOLERANCE = 1e-3
-WORST_ERROR = 0.05
+_BATCH_TOLERANCE = 0.015
 _NEGLIGIBLE = 1e-6
 _SUMMARY = re.compile(r"\b(mean|sd|cdf|sf)\b")  # these exist where their formulas do not
 
@@ -118,18 +117,13 @@ def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Em
         first = next(source.samples(tolerance))
         quantity = _unfolded(design, quantity, first, coordinate(likelihood, quantity, first))
 
-    def estimate(sample: Sample) -> Empirical:
+    def estimate(sample: Sample) -> tuple[Empirical, float]:
         v = coordinate(likelihood, quantity, sample)
-        return from_points(v, sample.weights, quantity.scale, sample.chains)
+        found = from_points(v, sample.weights, quantity.scale, sample.chains)
+        error = found.error + sample.bias
+        return replace(found, error=error, doubtful=doubtful), error[0]
 
-    for sample in source.samples(tolerance):
-        if (found := estimate(sample)).error[0] < tolerance:
-            break
-    if not (found.error[0] < max(WORST_ERROR, tolerance) or sample.chains):
-        found = estimate(sample := source.chains())
-    if not found.error[0] < max(WORST_ERROR, tolerance):
-        raise unsampled(f"the error for {quantity.name} is about {found.error[0]:.1g}")
-    return replace(found, doubtful=doubtful), sample
+    return source.refined(estimate, quantity.name, tolerance)
 
 
 def sample_marginals(
@@ -137,7 +131,7 @@ def sample_marginals(
 ) -> Marginals:
     """Return the posterior of `quantity` for each data set, one after another."""
     single = len(likelihood.members) == 1
-    tolerance = max(tolerance or 0, TOLERANCE / 10) if tolerance and single else None
+    tolerance = max(tolerance or TOLERANCE, TOLERANCE / 10) if single else _BATCH_TOLERANCE
     parts: dict[int, Distribution] = {}
     failures: dict[int, ObjbayesError] = {}
     method, log_mass = "lattice importance sampling", []
@@ -147,9 +141,7 @@ def sample_marginals(
         try:
             if isinstance(source, ObjbayesError):
                 raise source
-            found, sample = _estimate(
-                source, quantity, tolerance or TOLERANCE * (1 if single else 15)
-            )
+            found, sample = _estimate(source, quantity, tolerance)
         except ObjbayesError as failure:
             failures[member] = failure
             continue

@@ -1,43 +1,64 @@
 """Weighted points from one data set's posterior, shared by every quantity under one prior."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
 from objbayes.errors import AccuracyError, ObjbayesError
 from objbayes.models.likelihood import Likelihood
-from objbayes.models.starts import candidates
-from objbayes.numerics import population
-from objbayes.numerics.arrays import Array, logsumexp, quietly, stack
+from objbayes.numerics.arrays import Array, logsumexp, quietly
+from objbayes.numerics.clusters import Clusters, fit_clusters
+from objbayes.numerics.diagnostics import (
+    HEAVIEST,
+    effective_size,
+    flattened,
+    normalised,
+    tail_index,
+)
 from objbayes.numerics.lattice import SIZES, normal_points
 from objbayes.numerics.memo import Memo
 from objbayes.numerics.peaks import Peak
-from objbayes.numerics.transport import Transport, adapt, effective_size, normalised
-from objbayes.posterior.collapsed import Collapsed, memo_of, plan_for_outer
-from objbayes.posterior.empirical import HEAVIEST, tail_index
+from objbayes.numerics.transport import Transport, adapt
+from objbayes.posterior import separation
+from objbayes.posterior.collapsed import Collapsed, plan_for_outer
+from objbayes.posterior.density import log_posterior
 from objbayes.posterior.quadrature import improper
-from objbayes.posterior.search import funnel, in_blocks, search
+from objbayes.posterior.search import funnel, search
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
-SHIFTS = 8
+# The error of a probability: the aim, what will do where that is costly, and the most allowed.
+TOLERANCE, ADEQUATE, WORST_ERROR = 1e-3, 5e-3, 0.02
+# The work, as cost times points: of a first sample, and of the largest for each of those aims.
+_FIRST_WORK, _AMPLE_WORK, _MOST_WORK = 5e6, 5e7, 8e8
+_MOST_NUMBERS = 8_000_000  # points times parameters
+_SHIFTS = 8
 _SEED = 2718
-_CHEAP, _BUDGET = 5e6, 1e8  # rows times points: of a first sample, and of the largest
-_MOST_STEPS, _MOST_TO_WALK = 20_000, 20
-_CLOSE = 0.25  # the effective share of the points under a proposal that needs no rival
-_LEAST_SHARE = 0.01  # of the points, as an effective sample size
+_CLOSE, _LEAST_SHARE = 0.2, 0.01  # the effective share of the points: needing no rival, and usable
+_MOST_TO_CLUSTER, _MOST_RIDGED_TO_CLUSTER = 12, 6  # coordinates
+_UNSEEN = 200  # a weight, over the mean, at which a lattice may miss a region altogether
+
+_T = TypeVar("_T")
+Proposals = Sequence[Transport | Clusters]  # one for each mode, or one for all
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Points u, of shape (d, N, replicates), with weights (N, replicates) that sum to 1."""
+    """Points u, of shape (d, N, replicates), with weights (N, replicates) that sum to 1.
+
+    `bias` bounds the error of a probability that the replicates share. An error below `enough` is
+    not worth the work of the next sample.
+    """
 
     u: Array
     weights: Array
     method: str
     log_mass: float = np.nan
+    bias: float = 0.0
+    enough: float = WORST_ERROR
 
     @property
     def chains(self) -> bool:
@@ -45,166 +66,195 @@ class Sample:
         return bool(np.isnan(self.log_mass))
 
     @cached_property
-    def reliable(self) -> bool:
-        """Say whether the weights are even enough for the replicates to reveal their error."""
+    def share(self) -> float:
+        """The effective share of the points, or 0 if the replicates could hide their error."""
         size = effective_size(self.weights)
-        enough = size > max(_LEAST_SHARE * self.weights.size, 200)
-        return self.chains or (enough and tail_index(self.weights) < HEAVIEST)
-
-
-def cost_per_point(likelihood: Likelihood) -> int:
-    """Return the work of one evaluation of the posterior, in rows."""
-    return len(likelihood.weights) + 4 * len(likelihood.design.space)
+        even = size > max(_LEAST_SHARE * self.weights.size, 200)
+        return size / self.weights.size * (even and tail_index(self.weights) < HEAVIEST)
 
 
 class Sampler:
     """Importance sampling on lattices of growing size, and Markov chains if its diagnostics fail.
 
-    Each size has its own fixed seed, so no result depends on what was asked before.
+    The proposal is a smooth map or, where that fits badly, a mixture. Each sample has its own fixed
+    seed, so no result depends on what was asked before.
     """
 
     def __init__(self, target: Target, member: int, modes: Peak) -> None:
         self.target, self.member, self.modes = target, member, modes
         self._block = target.block if isinstance(target, Collapsed) else None
+        self._density = log_posterior(target, member, modes)
+        self._exact = 0 if self._block is None else len(self._block.inner)  # coordinates
         self._samples = Memo()
-        self.cost = cost_per_point(target.likelihood)
-        if self._block is not None:
-            d = len(target.likelihood.design.space)
-            self.cost = 2 * d if self._block.only_scales else d * self.cost
+
+    def refined(
+        self, estimate: Callable[[Sample], tuple[_T, float]], what: str, tolerance: float
+    ) -> tuple[_T, Sample]:
+        """Apply `estimate`, which gives a result and its error, to ever better samples."""
+        error = np.inf
+        for sample in self.samples(tolerance):
+            result, error = estimate(sample)
+            if error < max(tolerance, sample.enough):
+                return result, sample
+        raise unsampled(f"the error of {what} is about {error:.1g}")
+
+    def samples(self, tolerance: float = TOLERANCE) -> Iterator[Sample]:
+        """Yield ever better samples, from one that might reach `tolerance`."""
+        sizes = self._sizes(tolerance)
+        smooth = self._lattices(self._maps, sizes)
+        if self._on_lattice(self._maps, sizes[0]).share > _CLOSE:
+            yield from smooth
+        if direction := self._funnel:
+            raise improper(self.target.prior, direction)
+        if self._clusters is not None:
+            yield from self._lattices([self._clusters[0]], sizes, self._clusters[1])
+        if self._walk is None:
+            yield from smooth
+        yield from self._chains()
+
+    def _sizes(self, tolerance: float) -> list[int]:
+        """Return the sizes of lattice to try, each about four times the last."""
+        work, d = _SHIFTS * self._density.cost, len(self.target.likelihood.design.space)
+        most = min(_MOST_WORK / work, _MOST_NUMBERS / _SHIFTS / d) / len(self.modes.x)
+        sizes = [n for n in SIZES if n <= max(most, SIZES[1])]
+        first = min(_FIRST_WORK / work, 5 / tolerance, most)
+        start = max(int(np.searchsorted(sizes, first)) - 1, 1)
+        return sorted({*sizes[start::2], sizes[-1]})
+
+    def _lattices(
+        self, proposals: Proposals, sizes: list[int], bias: float = 0
+    ) -> Iterator[Sample]:
+        """Yield samples of these sizes, for as long as their weights can be trusted."""
+        bias += self._density.bias
+        for size, following in zip(sizes, [*sizes[1:], None], strict=True):
+            if not (sample := self._on_lattice(proposals, size)).share:
+                return
+            enough = WORST_ERROR
+            if following is not None:
+                cheap = following * _SHIFTS * max(self._density.cost, 150) <= _AMPLE_WORK
+                enough = 0.0 if cheap else ADEQUATE
+            yield replace(sample, bias=bias, enough=max(enough, 1.5 * bias))
+
+    def _on_lattice(self, proposals: Proposals, size: int) -> Sample:
+        @quietly
+        def make() -> Sample:
+            inputs = proposals[0].inputs + self._exact
+            normal = normal_points(size, inputs, _SHIFTS, np.random.default_rng(size))
+            u, log_weight = self._weigh(proposals, normal.reshape(inputs, -1))
+            log_mass = logsumexp(np.fmax(log_weight, -np.inf)) - np.log(size * _SHIFTS)
+            method = "exact block + lattice" if self._exact else "lattice importance sampling"
+            weights = normalised(log_weight).reshape(-1, _SHIFTS)
+            return Sample(u.reshape(len(u), -1, _SHIFTS), weights, method, float(log_mass))
+
+        return self._samples.get((type(proposals[0]), size), make)
+
+    def _weigh(self, proposals: Proposals, normal: Array) -> tuple[Array, Array]:
+        """Carry normal points through each proposal. Return u and the log weights."""
+        points, log_weights = [], []
+        for mode, proposal in enumerate(proposals):
+            x, log_proposal = proposal(normal[: proposal.inputs])
+            log_density = self._log_share(mode, x) if len(proposals) > 1 else self._density.at(x)
+            log_weights.append(log_density - log_proposal)
+            points.append(self._complete(x, normal[proposal.inputs :]))
+        u = np.hstack(points)
+        return u if np.isfinite(u).all() else np.nan_to_num(u), np.hstack(log_weights)
+
+    def _complete(self, x: Array, normal: Array) -> Array:
+        """Return u from the target's coordinates (r, N) and standard normals for the block."""
+        return x if self._block is None else self._block.complete(self.member, x, normal)
+
+    def _outer(self, sample: Sample) -> Array:
+        """Return a sample's points in the target's coordinates, of shape (r, points)."""
+        u = sample.u.reshape(len(sample.u), -1)
+        return u if self._block is None else u[self._block.outer]
 
     def _log_share(self, mode: int, x: Array) -> Array:
         """Return the log posterior, times the smooth share of it that belongs to one mode."""
-        value, modes = in_blocks(self.target, self.member, x), self.modes
+        value, modes = self._density.at(x), self.modes
         if len(modes.x) == 1:
             return value
         distance = (np.linalg.solve(modes.basis, x - modes.x[:, :, None]) ** 2).sum(1)
         claims = modes.value[:, None] - (len(x) + 8) / 2 * np.log1p(distance / 8)
         return np.asarray(value + claims[mode] - logsumexp(claims))
 
-    def _adapt(
-        self, log_density: Callable[[Array], Array], start: Transport, scales: list[int]
-    ) -> tuple[Transport, float]:
-        most = int(max(_BUDGET / 10 / self.cost, 10 * len(start.centre)))
-        found, share = adapt(log_density, start, scales, most, np.random.default_rng(_SEED))
-        return found.guarded(), share
-
     @cached_property
-    def _fitted(self) -> list[tuple[Transport, float]]:
-        """A map onto each mode, with the effective share of its points."""
+    @quietly
+    def _maps(self) -> list[Transport]:
+        """A smooth map onto each mode."""
         chart, modes = self.target.chart, self.modes
         domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
         scales = [i for i, domain in enumerate(domains) if domain.transformed][-4:]
+        most, rng = int(_AMPLE_WORK / self._density.cost), np.random.default_rng(_SEED)
         return [
-            self._adapt(partial(self._log_share, i), Transport.normal(x, basis), scales)
+            adapt(partial(self._log_share, i), Transport.normal(x, basis), scales, most, rng)
             for i, (x, basis) in enumerate(zip(modes.x, modes.basis, strict=True))
         ]
 
     @property
     def efficient(self) -> bool:
-        """Say whether the maps fit the posterior closely."""
-        return all(share > _CLOSE for _, share in self._fitted)
+        """Say whether the smooth maps fit the posterior closely."""
+        return self._on_lattice(self._maps, SIZES[1]).share > _CLOSE
 
-    def _complete(self, x: Array, normal: Array) -> Array:
-        """Return u from the target's coordinates (r, N) and standard normals for the block."""
-        if (block := self._block) is None:
-            return x
-        parts = []
-        for i in range(0, x.shape[1], 4096):
-            given = block.conditional(np.array([self.member]), x[:, i : i + 4096, None])
-            noise = normal[:, i : i + 4096].T
-            if len(given.root) == 1:
-                noise = noise @ given.root[0, 0].T
-            else:
-                noise = (given.root[:, 0] @ noise[:, :, None])[:, :, 0]
-            parts.append(given.mean[:, 0] + given.spread * noise)
-        return stack(block.point(np.concatenate(parts).T, x))
-
-    def _weigh(self, normal: Array) -> tuple[Array, Array]:
-        """Carry normal points (d, N, R) to each mode. Return u and the log weights."""
-        flat, r = normal.reshape(len(normal), -1), len(self.target.chart.w)
-        points, log_weights = [], []
-        for mode, (proposal, _) in enumerate(self._fitted):
-            x, log_proposal = proposal(flat[:r])
-            log_weights.append(self._log_share(mode, x) - log_proposal)
-            u = self._complete(x, flat[r:])
-            points.append(np.where(log_weights[-1] > -np.inf, u, np.nan_to_num(u)))
-        shape = (-1, normal.shape[2])
-        return np.hstack(points).reshape(len(normal), *shape), np.hstack(log_weights).reshape(shape)
-
+    @cached_property
     @quietly
-    def _importance(self, size: int) -> Sample:
-        d = len(self.target.likelihood.design.space)
-        u, log_weight = self._weigh(normal_points(size, d, SHIFTS, np.random.default_rng(size)))
-        log_mass = logsumexp(np.fmax(log_weight, -np.inf).ravel()) - np.log(size * SHIFTS)
-        method = "lattice importance sampling" if self._block is None else "exact block + lattice"
-        return Sample(u, normalised(log_weight), method, float(log_mass))
+    def _funnel(self) -> str | None:
+        return funnel(self.target, self.member, self.modes[0])
 
-    def _walked(self) -> Array | None:
-        """Return draws (r, N, groups) by Metropolis moves, unless they mix too slowly."""
-        chart, block = self.target.chart, self._block
-        steps = int(min(_MOST_STEPS, _BUDGET * 5 / self.cost / population.CHAINS))
-        if len(chart.w) > _MOST_TO_WALK or steps < _MOST_STEPS / 8:
+    @cached_property
+    def _walk(self) -> separation.Chains | None:
+        return separation.chains(self.target, self.member, self._density, self.modes.x[0])
+
+    @cached_property
+    @quietly
+    def _clusters(self) -> tuple[Clusters, float] | None:
+        """A mixture that is fitted to the posterior, and the probability that it may miss."""
+        r, density, rng = self.modes.x.shape[1], self._density, np.random.default_rng(_SEED)
+        size = int(min(1500 * r, _AMPLE_WORK / 4 / density.cost))
+        most = _MOST_TO_CLUSTER if self._walk is None else _MOST_RIDGED_TO_CLUSTER
+        if r > most or size < 200 * r:
             return None
-        rng, density = np.random.default_rng(_SEED), partial(self._log_share, 0)
-        x = self._fitted[0][0](rng.standard_normal((len(chart.w), 8 * population.CHAINS)))[0]
-        x = x[:, np.argsort(-np.fmax(density(x), -np.inf))[: population.CHAINS]]
-        apex = candidates(self.target.likelihood, wide=False)[0][:, 0, self.member]
-        domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
-        stretched = np.array([not domain.transformed for domain in domains])
-        apex = apex if block is None else apex[block.outer]
-        for length in (steps // 5, steps):
-            draws = population.walk(density, x, apex, stretched, length, rng)
-            if population.r_hat(draws) < 1.25 and population.drift(draws) < 4:
-                return draws.reshape(len(x), -1, population.GROUPS)
-            x = draws[:, -1]
-        return None
+        if self._walk is None:
+            first = self._on_lattice(self._maps, SIZES[3])
+            x, weights = self._outer(first), flattened(np.log(first.weights.ravel()), 20 * r)
+        else:
+            x, unused = (half.reshape(r, -1) for half in np.split(self._walk.first, 2, axis=2))
+            weights = np.full(x.shape[1], 1 / x.shape[1])
+        try:
+            clusters = fit_clusters(density.at, self.modes.x[0], x, weights, size, rng)
+        except (np.linalg.LinAlgError, ValueError):  # the points run off to infinity, or coincide
+            return None
+        if self._walk is None:
+            return clusters, 0.0
+        # Weights cannot reveal a ridge that no point has met, but the chains pass along it.
+        log_weight = density.at(unused) - clusters.log_density(unused)
+        missed = float(np.mean(log_weight > np.median(log_weight) + np.log(_UNSEEN)))
+        return (clusters, missed) if missed < ADEQUATE else None
+
+    def _chains(self) -> Iterator[Sample]:
+        """Yield the draws of Markov chains, or raise the reason why they cannot be trusted."""
+        if self._walk is not None:
+            for x, last in self._walk.runs():
+                weights, enough = np.full(x.shape[1:], 1 / x[0].size), separation.ENOUGH
+                yield Sample(x, weights, separation.METHOD, enough=WORST_ERROR if last else enough)
+        else:
+            result = self._samples.get("NUTS", self._by_nuts)
+            if isinstance(result, str):
+                raise unsampled(result)
+            yield result
 
     @quietly
-    def _markov(self) -> Sample | ObjbayesError:
+    def _by_nuts(self) -> Sample | str:
         from objbayes.posterior.nuts import run_chains
 
-        target = self.target
-        if direction := funnel(target, self.member, self.modes[0]):
-            return improper(target.prior, direction)
         if len(self.modes.x) > 1:
-            return unsampled("it has several modes, of shapes that are hard to follow")
+            return "it has several modes, of shapes that are hard to follow"
+        rng = np.random.default_rng(_SEED)
         try:
-            x, method = self._walked(), "population Metropolis"
-            if x is None:
-                x, method = run_chains(target, self.member, self._fitted[0][0], _SEED), "NUTS"
-        except AccuracyError as refusal:
-            return unsampled(str(refusal))
-        flat, d = x.reshape(len(x), -1), len(target.likelihood.design.space)
-        normal = np.random.default_rng(_SEED).standard_normal((d - len(x), flat.shape[1]))
-        u = self._complete(flat, normal).reshape(d, *x.shape[1:])
-        return Sample(u, np.full(x.shape[1:], 1 / x[0].size), method)
-
-    def samples(self, tolerance: float) -> Iterator[Sample]:
-        """Yield reliable samples of growing size, from one that might reach `tolerance`."""
-        work = SHIFTS * self.cost * len(self.modes.x)
-        sizes = [n for n in SIZES[1::2] if n * work <= _BUDGET] or [SIZES[1]]
-        sizes += [n for n in SIZES[-1:] if n * work <= _BUDGET]
-        if sizes[-1] == SIZES[-1]:
-            sizes.remove(SIZES[-2])
-        small = [n for n in (257, 1021, 4093, 16381) if n * work <= _CHEAP and n < 5 / tolerance]
-        sizes = sorted({*small[-1:], *(n for n in sizes if n > 2 * max(small, default=0))})
-        found = False
-        for size in sizes:
-            sample = self._samples.get(size, lambda size=size: self._importance(size))  # type: ignore[misc]
-            if sample.reliable:
-                found = True
-                yield sample
-            elif not found and size >= 4093:
-                break
-        if not found:
-            yield self.chains()
-
-    def chains(self) -> Sample:
-        """Return the draws of Markov chains, or raise the reason why they cannot be trusted."""
-        result = self._samples.get("chains", self._markov)
-        if isinstance(result, ObjbayesError):
-            raise result
-        return result
+            x = run_chains(self.target, self.member, self._density.cost, self._maps[0], rng)
+        except AccuracyError as cause:
+            return str(cause)
+        u = self._complete(x.reshape(len(x), -1), rng.standard_normal((self._exact, x[0].size)))
+        return Sample(u.reshape(-1, *x.shape[1:]), np.full(x.shape[1:], 1 / x[0].size), "NUTS")
 
     @quietly
     def draws(self, count: int, rng: np.random.Generator) -> Array:
@@ -213,35 +263,32 @@ class Sampler:
         They are independent, by rejection from the proposal, unless its weights are too uneven.
         Then they are resampled, and separated by Metropolis steps.
         """
-        sample = next(self.samples(1e-3))
-        d, modes = len(sample.u), len(self.modes.x)
-        ceiling = 1.1 * sample.weights.max() * sample.weights.size / modes
-        if sample.chains or ceiling * modes > 40:
+        sample = self._on_lattice(self._maps, self._sizes(TOLERANCE)[0])
+        ceiling = 1.1 * sample.weights.max() * sample.weights.size / len(self._maps)
+        if not (sample.share > _CLOSE and ceiling * len(self._maps) < 40):
             return self._resampled(count, rng)
         parts: list[Array] = []
         while (wanted := count - sum(part.shape[1] for part in parts)) > 0:
             size = min(int(1.1 * wanted * ceiling) + 20, 100_000)
-            u, log_weight = self._weigh(rng.standard_normal((d, size, 1)))
-            chance = np.exp(log_weight[:, 0] - sample.log_mass) / ceiling
-            parts.append(rng.permutation(u[:, rng.random(len(chance)) < chance, 0], axis=1))
+            u, log_weight = self._weigh(self._maps, rng.standard_normal((len(sample.u), size)))
+            chance = np.exp(log_weight - sample.log_mass) / ceiling
+            parts.append(rng.permutation(u[:, rng.random(len(chance)) < chance], axis=1))
         return np.hstack(parts)[:, :count]
 
     def _resampled(self, count: int, rng: np.random.Generator) -> Array:
-        for sample in self.samples(1e-3):
-            if effective_size(sample.weights) > 4 * count:
+        for sample in self.samples():
+            if effective_size(sample.weights) > 4 * count or sample.enough == WORST_ERROR:
                 break
-        u, weights = sample.u.reshape(len(sample.u), -1), sample.weights.ravel()
-        x = u if self._block is None else u[self._block.outer]
         marks = (np.arange(count) + rng.random()) / count
-        x = x[:, rng.permutation(np.searchsorted(np.cumsum(weights)[:-1], marks))]
-        step = self._fitted[0][0].root / np.sqrt(len(x))
-        value = in_blocks(self.target, self.member, x)
-        for _ in range(10):
+        chosen = np.searchsorted(np.cumsum(sample.weights)[:-1], marks)
+        x = self._outer(sample)[:, rng.permutation(chosen)]
+        step, value = self.modes.basis[0] / np.sqrt(len(x)), self._density.at(x)
+        for _ in range(20):
             trial = x + step @ rng.standard_normal(x.shape)
-            proposed = in_blocks(self.target, self.member, trial)
+            proposed = self._density.at(trial)
             accept = np.log(rng.random(count)) < proposed - value
             x, value = np.where(accept, trial, x), np.where(accept, proposed, value)
-        return self._complete(x, rng.standard_normal((len(u) - len(x), count)))
+        return self._complete(x, rng.standard_normal((self._exact, count)))
 
 
 def unsampled(cause: str) -> AccuracyError:
@@ -294,7 +341,7 @@ def samplers(likelihood: Likelihood, prior: Density) -> list[Sampler | ObjbayesE
         ]
 
     single = len(likelihood.members) == 1
-    return memo_of(likelihood).get(("samplers", prior), make) if single else make()
+    return likelihood.memo.get(("samplers", prior), make) if single else make()
 
 
 def sampler(likelihood: Likelihood, prior: Density) -> Sampler:

@@ -6,41 +6,49 @@ from objbayes.errors import ObjbayesError
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, Points, stack
 from objbayes.numerics.peaks import Derivatives, Peak, climb
-from objbayes.numerics.symbolic import Program
+from objbayes.numerics.symbolic import Program, constant
 from objbayes.posterior.collapsed import Collapsed
+from objbayes.posterior.density import in_blocks
 from objbayes.posterior.propriety import limit_of, probe_rays
 from objbayes.posterior.quadrature import improper, locate
 from objbayes.posterior.target import Target
 from objbayes.posterior.walls import has_walls
+from objbayes.priors.density import Density
 
 _MOST_FOR_DIFFERENCES = 6
-_MOST_ITEMS = 1_000_000  # rows times points, at once
+_MANY_ROWS = 1000
 _FAR = np.array([1e3, 1e8, 1e13])
 _RADII = np.array([6.0, 24.0, 96.0])
-
-
-def in_blocks(target: Target, member: int, x: Array) -> Array:
-    """Evaluate one member's target at points (d, N), within bounded memory."""
-    most = int(np.clip(_MOST_ITEMS // len(target.likelihood.weights), 4, 8192))
-    members = np.array([member])
-    blocks = (x[:, i : i + most, None] for i in range(0, x.shape[1], most))
-    return np.concatenate([target(members, block)[:, 0] for block in blocks])
 
 
 def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
     """Find each member's modes, and the members with no proper posterior, where w is u."""
     likelihood = target.likelihood
-    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < 2000
+    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < _MANY_ROWS
     if few or not likelihood.smooth or has_walls(target):
         peak, others, failures = locate(target)
     else:
         peak, others = _newton(target), None
-        directions = probe_rays(target, likelihood.members, peak).divergences
+        directions = _divergences(target, peak)
         failures = {member: improper(target.prior, text) for member, text in directions.items()}
     for member in likelihood.members:
         if np.isfinite(peak.value[member]) and (text := _plateau(target, member, peak[member])):
             failures[int(member)] = improper(target.prior, text)
     return peak, others, failures
+
+
+def _divergences(target: Target, peak: Peak) -> dict[int, str]:
+    """Follow rays from the mode.
+
+    A prior that is computed from many rows is costly out there, and worth only a few of them, so it
+    cannot make a posterior improper unless the likelihood itself fails to fall.
+    """
+    likelihood, members = target.likelihood, target.likelihood.members
+    if target.prior.error and len(likelihood.weights) >= _MANY_ROWS:
+        flat = likelihood.design.memo.get("flat", lambda: Density("flat", constant(0)))
+        if not probe_rays(Target(likelihood, flat, target.chart), members, peak).divergences:
+            return {}
+    return probe_rays(target, members, peak).divergences
 
 
 def _derivatives(target: Target, steps: Array) -> Derivatives:
