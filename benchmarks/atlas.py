@@ -1,16 +1,20 @@
 """Measures the coverage atlas and writes docs/atlas.md: python -m benchmarks.atlas [FOLDER].
 
-With a folder, each study keeps a checkpoint there, and an interrupted run resumes.
+The cases run side by side, in a process for each core. With a folder, each study keeps a
+checkpoint there, and an interrupted run resumes.
 """
 
+import multiprocessing
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import objbayes as ob
+from objbayes.calibration.processors import cores
 
 SIZES = (5, 10, 30)
 METHODS = ("auto", "calibrated", "wald", "profile", "bootstrap")
@@ -92,6 +96,8 @@ def measure(case: Case, n: int, folder: Path | None = None) -> dict[str, Any]:
             design=None if case.limit is None else ob.TypeI(case.limit),
             replicates=int(replicates * case.effort / (1 if n == 10 else 4)),
             rng=[CASES.index(case), n, number],
+            executor="serial",
+            progress=False,
             checkpoint=folder and folder / f"{label}.json",
         )
         results |= {method: study[method] for method in methods}
@@ -182,14 +188,22 @@ def page(results):
     return "\n\n".join(text) + "\n"
 
 
+def measure_sizes(case: Case, folder: Path | None) -> dict[tuple[str, int], dict[str, Any]]:
+    """Measure one case at every size, in one process, which then derives its prior only once."""
+    results = {}
+    for n in SIZES:
+        found = results[case.name, n] = measure(case, n, folder)
+        print(n, case.name, *map(cell, found.values()), sep=" | ", flush=True)
+    return results
+
+
 def main(folder=None):
     if folder is not None:
         (folder := Path(folder)).mkdir(exist_ok=True)
-    results = {}
-    for n in (10, 5, 30):
-        for case in CASES:
-            found = results[case.name, n] = measure(case, n, folder)
-            print(n, case.name, *map(cell, found.values()), sep=" | ", flush=True)
+    costly_first = sorted(CASES, key=lambda case: case.effort)
+    with multiprocessing.get_context("spawn").Pool(cores()) as pool:
+        parts = pool.imap_unordered(partial(measure_sizes, folder=folder), costly_first)
+        results = {key: found for part in parts for key, found in part.items()}
     PAGE.write_text(page(results), encoding="utf-8")
 
 

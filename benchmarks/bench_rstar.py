@@ -1,4 +1,4 @@
-"""r* intervals, against the posterior interval and against a sampler."""
+"""r* intervals, the table of methods, and a data-dependent prior."""
 
 import numpy as np
 
@@ -36,7 +36,8 @@ def run():
     shape = _pair("Weibull shape", "weibull", y, "shape")
     yield shape
     yield Row(shape.job, shape.ours, "nutpie", nutpie_weibull())
-    yield _pair("Weibull quantile", "weibull", y, "quantile(0.1)")
-    yield _pair("gamma mean", "gamma", y, "mean")
-    yield _pair("normal mean", "normal", y, "mu")
+    table = warm(lambda _: ob.fit("weibull", y).compare("quantile(0.1)"))
+    yield Row("fit.compare, six methods, Weibull 10% point", table, "nutpie", nutpie_weibull())
+    strong = warm(lambda _: ob.fit("weibull", y, prior="strong_matching")["shape"].interval())
+    yield Row("strong-matching prior, Weibull shape", strong, "nutpie", nutpie_weibull())
     yield _regression()

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import objbayes as ob
 from objbayes.api.study import run_study
@@ -150,8 +151,10 @@ def test_studies_in_several_threads_do_not_disturb_each_other(tmp_path):
         model = ob.family("gamma", shape=2.5)
         return ob.coverage(model, at={"rate": 2}, n=3, replicates=1200, rng=seed, **options)
 
-    with ThreadPoolExecutor(4) as threads:
-        found = threads.map(lambda k: study(k, checkpoint=tmp_path / f"{k}"), [1, 2, 1, 2])
+    with threadpool_limits(2), ThreadPoolExecutor(4) as threads:
+        before = threadpool_info()
+        found = [*threads.map(lambda k: study(k, checkpoint=tmp_path / f"{k}"), [1, 2, 1, 2])]
+        assert all(library in threadpool_info() for library in before)
     expected = [study(seed, executor="serial").to_json() for seed in (1, 2)]
     assert [each.to_json() for each in found] == 2 * expected
 

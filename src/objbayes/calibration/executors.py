@@ -21,12 +21,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from objbayes.calibration.experiment import check_count
+from objbayes.calibration.processors import cores, keep_freed_memory, one_blas_thread
 from objbayes.errors import ModelError, ObjbayesError
 
 _MOST_THREADS = 4  # beyond this the interpreter's lock is the limit
 _MOST_PROCESSES = 512
 _AHEAD = 4  # tasks that are pending for each worker
-_HEAP_BYTES = 30_000_000
 
 _T = TypeVar("_T")
 _Task: TypeAlias = Callable[[int], Any]
@@ -37,35 +37,17 @@ _Pool: TypeAlias = tuple[Callable[[int], Any], int]
 def results(task: Callable[[int], _T], numbers: range, executor: Any) -> Generator[_T, None, None]:
     """Yield task(number) for each number, in order. Closing the generator stops the workers."""
     if executor == "serial" or (executor is None and min(len(numbers), cores()) < 2):
-        yield from map(task, numbers)
+        with one_blas_thread:
+            yield from map(task, numbers)
         return
-    with _opened(task, executor) as (submit, workers):
-        waiting = iter(numbers)
-        pending = deque(map(submit, islice(waiting, _AHEAD * workers)))
-        while pending:
-            result = pending.popleft().result()
-            pending.extend(map(submit, islice(waiting, 1)))
-            yield result
-
-
-def cores() -> int:
-    """Return the number of processors that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def _opened(task: _Task, executor: Any) -> Iterator[_Pool]:
-    """Start and stop a pool of our own; leave the user's running."""
     try:
-        if executor is None:
-            with (
-                ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as own,
-                _threads(task, own) as pool,
-            ):
-                yield pool
-        else:
-            with _chosen(task, executor) as pool:
-                yield pool
+        with one_blas_thread, _opened(task, executor) as (submit, workers):
+            waiting = iter(numbers)
+            pending = deque(map(submit, islice(waiting, _AHEAD * workers)))
+            while pending:
+                result = pending.popleft().result()
+                pending.extend(map(submit, islice(waiting, 1)))
+                yield result
     except BrokenExecutor as error:
         raise ObjbayesError(
             "A worker process died. In a script, start the study under `if __name__ == "
@@ -73,7 +55,10 @@ def _opened(task: _Task, executor: Any) -> Iterator[_Pool]:
         ) from error
 
 
-def _chosen(task: _Task, executor: Any) -> AbstractContextManager[_Pool]:
+def _opened(task: _Task, executor: Any) -> AbstractContextManager[_Pool]:
+    """Start and stop a pool of our own; leave the user's running."""
+    if executor is None:
+        return _own_threads(task)
     if isinstance(executor, int | np.integer):
         check_count("The number of processes", executor, _MOST_PROCESSES)
         return _processes(_pack(task), int(executor))
@@ -85,6 +70,12 @@ def _chosen(task: _Task, executor: Any) -> AbstractContextManager[_Pool]:
         f"The executor is {executor!r}. Give a number of processes, a concurrent.futures "
         "executor, a Dask client, or 'serial'."
     )
+
+
+@contextmanager
+def _own_threads(task: _Task) -> Iterator[_Pool]:
+    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as own, _threads(task, own) as pool:
+        yield pool
 
 
 @contextmanager
@@ -103,9 +94,7 @@ def _threads(task: _Task, pool: ThreadPoolExecutor) -> Iterator[_Pool]:
             with lock:
                 busy.discard(threading.get_ident())
 
-    # Once it has freed a block this large, glibc keeps freed memory for the next array. Otherwise
-    # it returns each one to the system, and threads wait on each other's page faults.
-    np.empty(_HEAP_BYTES, dtype=np.uint8)
+    keep_freed_memory()
     try:
         yield lambda number: pool.submit(interruptible, number), pool._max_workers
     finally:
@@ -181,4 +170,5 @@ def _unpack(packed: bytes) -> _Task:
 
 
 def _run_packed(packed: bytes, number: int) -> Any:
-    return _unpack(packed)(number)
+    with one_blas_thread:
+        return _unpack(packed)(number)
