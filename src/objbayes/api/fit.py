@@ -166,10 +166,10 @@ class Fit(FitOutput):
         parts = [
             repr(self.model),
             layout.description if layout else "",
-            f"n = {self.likelihood.size:g}",
+            f"n = {self.likelihood.size:,.10g}",
         ]
         if limits is not None and self.likelihood.censored:
-            parts.append(f"{self.likelihood.weights @ (limits.kind[:, 0] > 0):g} censored")
+            parts.append(f"{self.likelihood.weights @ (limits.kind[:, 0] > 0):,.10g} censored")
         if self.setting:
             parts.append("at " + ", ".join(f"{k} = {label(v)}" for k, v in self.setting.items()))
         return ", ".join(filter(None, parts))

@@ -12,6 +12,7 @@ from objbayes.numerics.roots import inverse_of
 from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variables
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import absolute, log, seamless
+from objbayes.numerics.tables import is_costly
 
 
 class Chart:
@@ -174,6 +175,8 @@ def _keeps_sign(space: Space, slope: Expr, i: int) -> bool:
     """Say whether `slope` has one sign along each line of the coordinate i."""
     if not slope.depends_on(space.u[i]):
         return True
+    if is_costly(slope):  # a root search would build its table far and wide
+        return False
     cloud, steps = 2.5 * scatter(len(space), 24), np.linspace(-2.6, 2.7, 25)[:, None]
     # A coordinate that is not on a log scale may turn anywhere, depending on its units.
     line = np.sinh(steps if space.domains[i].transformed else np.vstack([steps, 26 * steps]))

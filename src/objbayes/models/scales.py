@@ -14,6 +14,7 @@ from objbayes.numerics.symbolic import Expr, Operation, Program, derivative, sub
 from objbayes.numerics.symbolic import expression as e
 from objbayes.numerics.symbolic import functions as f
 from objbayes.numerics.symbolic import special as s
+from objbayes.numerics.tables import is_costly
 
 V = variable("v")
 _GRID = np.array([-np.inf, *np.sinh(np.sinh(np.linspace(-5, 5, 240))), np.inf])
@@ -83,7 +84,8 @@ def straighten(value: Expr, u: Sequence[Expr]) -> tuple[Expr, Scale]:
 
     Monotone outer operations are peeled off, which often leaves something linear in a coordinate.
     """
-    if not np.isfinite(Program([value], u)(*scatter_widely(len(u), 300))[0]).any():
+    trials = 0.5 * scatter(len(u), 8) if is_costly(value) else scatter_widely(len(u), 300)
+    if not np.isfinite(Program([value], u)(*trials)[0]).any():
         raise ModelError(
             "The quantity is infinite or undefined at all parameter values. Look for a division by "
             "zero, or the logarithm of a negative number."
@@ -127,6 +129,8 @@ def _through_one_node(value: Expr, result: Expr, u: Sequence[Expr]) -> tuple[Exp
 
 def _range(value: Expr, u: Sequence[Expr]) -> Domain:
     """Find the bounds that `value` approaches as the coordinates go far out."""
+    if is_costly(value):
+        return positive if value.positive else real
     cloud = scatter(len(u), 300)
     program = Program([value], u)
     near, far, farther = (stack(program(*(cloud * r)), (300,))[0] for r in (1.5, 60, 200))

@@ -21,6 +21,9 @@ def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
     standard = np.full((d, 1), 0.01)
     if wide:
         standard = np.hstack([standard, scatter(d, 24 * d) * np.repeat([1.5, 4.0, 12.0], 8 * d)])
+    if design.identical and (usual := _standard_summary(design)) is not None:
+        spread = spread / usual[1]
+        centre = centre - spread * usual[0]
     placed = law.symmetry.placement(*standard[:, :, None], *centre, *np.log(spread))
     u = stack(placed[:d], (standard.shape[1], centre.shape[1]))
     steps = np.abs(stack(placed[d:], u[0].shape)[:, 0]) / np.sqrt(likelihood.size)
@@ -44,6 +47,19 @@ def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
         shift = shift - np.tensordot(solve, moved - u[:, :1], ([2, 1], [0, 1]))[:, None]
     variance = rows * (solve**2).sum(1) @ steps**2
     return np.tensordot(solve.sum(1), u, 1) - shift, np.sqrt(variance)
+
+
+def _standard_summary(design: Design) -> tuple[Array, Array] | None:
+    """Return the centre and spread of typical data from a standard location-scale member."""
+
+    def make() -> tuple[Array, Array] | None:
+        law = design.model.law
+        if not law.symmetry.location_scale or law.symmetry.shapes or law.form.moving:
+            return None
+        z = law.quantile((np.arange(20.0)[:, None] + 0.5) / 20, np.zeros((2, 1)))
+        return Likelihood(design, z[None], np.ones(len(z))).summary
+
+    return design.memo.get("standard summary", make)
 
 
 def _projection(design: Design) -> Array:

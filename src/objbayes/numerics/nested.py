@@ -171,8 +171,8 @@ class _Level:
         accuracy = replace(whole.accuracy, tolerance=0.2 * whole.accuracy.tolerance)
         notes = hints[2:] if len(self.guess) > 1 else hints[:0]
         centre = self.guess[0] + hints[1]
-        rough = whole.texture is Texture.ROUGH
-        grid, wanted = (COARSE, None) if rough else (grid_for(accuracy.tolerance), accuracy.tolerance)
+        wanted = None if whole.texture is Texture.ROUGH else accuracy.tolerance
+        grid = grid_for(wanted) if wanted else COARSE
         found = survey(self, centre, self.width, notes, self.allowance, whole.texture, grid, wanted)
         log_mass, error = found.sum.log_mass, found.sum.error
         empty = log_mass == -np.inf

@@ -19,8 +19,8 @@ from objbayes.numerics.symbolic import Expr, Program, constant, derivative, subs
 from objbayes.numerics.symbolic.expression import div
 from objbayes.posterior.gaussian import Block, polynomial_in, quadratic_coordinates
 from objbayes.posterior.modes import climb_from
-from objbayes.posterior.propriety import probe_rays
-from objbayes.posterior.quadrature import WORST_ERROR, improper
+from objbayes.posterior.propriety import improper, probe_rays
+from objbayes.posterior.quadrature import WORST_ERROR
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 

@@ -11,10 +11,12 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import quietly
+from objbayes.numerics.tables import is_costly
 from objbayes.posterior import powers
 from objbayes.posterior.atoms import enumerate_atoms
 from objbayes.posterior.collapsed import Collapsed, Plan, plan_for_chart
 from objbayes.posterior.distribution import Distribution, Interpolated
+from objbayes.posterior.large import integrate_condensed
 from objbayes.posterior.quadrature import MOST_PARAMETERS, Marginals, integrate, integrate_located
 from objbayes.posterior.sampled import sample_marginals
 from objbayes.priors.density import Density
@@ -51,6 +53,8 @@ def exactly(
 
 def _chart(likelihood: Likelihood, prior: Density, quantity: Quantity) -> Chart | None:
     design = likelihood.design
+    if design.memo.get(("costly", quantity), lambda: is_costly(quantity.v)):
+        return None
     charts = design.charts(quantity)
     chart = prior.chart if prior.chart in charts else next(iter(charts), None)
     if not design.identical or (chart is not None and chart.linear):
@@ -84,6 +88,8 @@ def marginals(
             wanted = plan is not None and (easy or len(plan.chart.w) <= 2)
             if wanted and (result := exactly(likelihood, prior, plan, tolerance)):
                 return result
+        if d <= 3 and (result := integrate_condensed(likelihood, prior, chart, tolerance)):
+            return result
         if easy and affordable(likelihood, d) and (d < MOST_PARAMETERS or design.identical):
             return integrate(likelihood, prior, chart, tolerance)
     return sample_marginals(likelihood, prior, quantity, tolerance)

@@ -10,13 +10,13 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from objbayes.models.censoring import EXACT
+from objbayes.errors import ImproperPosteriorError
 from objbayes.models.charts import Chart
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, scatter, stack
 from objbayes.numerics.peaks import Peak
-from objbayes.numerics.symbolic import Program
 from objbayes.posterior.target import Target
+from objbayes.priors.density import Density
 
 _RADII = np.concatenate([2.0 ** np.arange(2, 15), 2.0 ** np.arange(17, 42, 6)])
 _LOG_RADII = np.log(_RADII)[:, None, None]
@@ -29,6 +29,14 @@ class Probe:
     divergences: dict[int, str]
     members: Array
     rises: Array
+
+
+def improper(prior: Density, direction: str) -> ImproperPosteriorError:
+    """Word the refusal of a posterior that diverges in `direction`."""
+    return ImproperPosteriorError(
+        f"The posterior under the {prior.rule} prior is improper: "
+        f"its mass is infinite as {direction}."
+    )
 
 
 def limit_of(chart: Chart, direction: Array) -> str:
@@ -161,45 +169,3 @@ def _corners(d: int, logs: tuple[int, ...]) -> Array:
 
 def _on_log_scale(chart: Chart) -> Array:
     return np.array([scale.low > -np.inf or scale.high < np.inf for scale in chart.scales])
-
-
-def probe_scales(target: Target) -> dict[int, str]:
-    """Look for infinite mass where the distribution shrinks onto a value, or spreads without end.
-
-    This needs a location and a scale. The first happens with ties, or with tails heavy enough to
-    reach the other values cheaply, in a spike far too narrow for any search to meet. The second
-    happens with very few uncensored values: the density falls, but the location roams as fast.
-    """
-    likelihood, design = target.likelihood, target.likelihood.design
-    law = design.model.law
-    symmetry, weights, z = law.symmetry, likelihood.weights, likelihood.z[0]
-    if not design.identical or not symmetry.location_scale:
-        return {}
-    exact = np.ones((len(z), 1)) if likelihood.limits is None else likelihood.limits.kind == EXACT
-    if not symmetry.shapes and weights.max() == 1 and exact.sum(0).min() > 2:
-        return {}
-    d, commonest = len(design.space), (weights[:, None] * (0.01 + exact)).argmax(0)
-    trials = np.zeros((d, 12 * len(symmetry.shapes) or 1))
-    trials[symmetry.shapes] = 7 * scatter(len(symmetry.shapes), trials.shape[1])
-    likeliest = z[commonest, likelihood.members]
-    values = np.array([likeliest, z.min(0), z.max(0), likeliest])[:, None, None]
-    sides = np.array([-1.0, -1.0, -1.0, 1.0])
-    log_scale = np.log(likelihood.summary[1][0]) + np.outer(sides, [45, 60])[:, :, None, None]
-    u = stack(symmetry.placement(*trials[:, :, None], values, log_scale)[:d])
-    flat = u.reshape(d, -1, u.shape[-1])
-    prior = design.memo.get(
-        ("in u", target.prior), lambda: Program([target.prior.log], design.space.u)
-    )
-    mass = (likelihood(likelihood.members, flat) + prior(*flat)[0]).reshape(u.shape[1:]) + log_scale
-    endless = ((mass[:, 0] - mass[:, 1] < 1e-5) & (mass[:, 1] > -np.inf)).any(1)
-    shift, dilation = symmetry.generators
-    found = {}
-    for member in np.flatnonzero(endless.any(0)):
-        probe = endless[:, member].argmax()
-        direction = np.eye(d)[dilation.pivot] * dilation.rate * sides[probe]
-        found[int(member)] = limit_of(design.plain_chart, direction)
-        if sides[probe] < 0:
-            value = law.form.to_y([values[probe, 0, 0, member]])[0]
-            name = design.space.names[shift.pivot]
-            found[int(member)] += f" with {name} at the observed value {value:.6g}"
-    return found

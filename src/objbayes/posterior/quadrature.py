@@ -5,25 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, EndlessRiseError, ImproperPosteriorError, ObjbayesError
+from objbayes.errors import AccuracyError, EndlessRiseError, ObjbayesError
 from objbayes.models.charts import Chart
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.arrays import Array, Points, quietly, stack
+from objbayes.numerics.arrays import Array, Points, quietly
 from objbayes.numerics.curves import Curves
 from objbayes.numerics.lines import Accuracy
 from objbayes.numerics.nested import Nested
 from objbayes.numerics.peaks import Peak
 from objbayes.numerics.survey import Texture
 from objbayes.posterior.distribution import Distribution, Interpolated
-from objbayes.posterior.modes import climb_from, first_modes
+from objbayes.posterior.locating import locate
 from objbayes.posterior.propriety import (
+    improper,
     limit_of,
-    probe_corners,
     probe_frontier,
-    probe_rays,
-    probe_scales,
 )
-from objbayes.posterior.runaway import probe_runaway
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
@@ -51,14 +48,6 @@ class Marginals:
         if self.failures or self.distribution is None:
             raise self.failures[0]
         return self.distribution
-
-
-def improper(prior: Density, direction: str) -> ImproperPosteriorError:
-    """Word the refusal of a posterior that diverges in `direction`."""
-    return ImproperPosteriorError(
-        f"The posterior under the {prior.rule} prior is improper: "
-        f"its mass is infinite as {direction}."
-    )
 
 
 @quietly
@@ -152,47 +141,6 @@ def _nesting(likelihood: Likelihood, chart: Chart) -> list[int]:
     generators = design.model.law.symmetry.generators if design.identical else []
     rank = {g.pivot: 1 if g.dilates else 2 for g in generators}
     return [0, *sorted(range(1, len(chart.w)), key=lambda i: rank.get(chart.kept[i - 1], 0))]
-
-
-def locate(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
-    """Find each member's highest mode and other modes, and the members with no proper posterior."""
-    members, chart = target.likelihood.members, target.chart
-    if chart.sheared or not chart.linear:  # far points would each cost a long root search
-        plain = target.likelihood.design.plain_chart
-        peak, others, failures = locate(Target(target.likelihood, target.prior, plain))
-        moved = _seen_in(chart, peak)
-        target.settle(members, peak.x.T, moved.value)
-        return moved, others and _seen_in(chart, others), failures
-    peak, others = first_modes(target)
-    probe = probe_rays(target, members, peak)
-    if probe.members.size:
-        known = peak[None] if others is None else others
-        w = np.repeat(peak.x.T[:, None], len(probe.rises[0]), axis=1)
-        w[:, :, probe.members] = probe.rises
-        w = np.concatenate(
-            [np.where(np.isnan(known.x), peak.x, known.x).transpose(2, 0, 1), w], axis=1
-        )
-        peak, others = climb_from(target, members, w, np.tile(peak.basis, (w.shape[1], 1, 1, 1)))
-    directions = {
-        **probe_corners(target, members, peak),
-        **probe.divergences,
-        **probe_scales(target),
-        **probe_runaway(target.likelihood, target.prior, peak.value),
-    }
-    failures = {m: improper(target.prior, d) for m, d in directions.items()}
-    for member in np.flatnonzero(~np.isfinite(peak.value)):
-        failures[int(member)] = AccuracyError(
-            "No parameter values were found at which the data have positive posterior density. "
-            "Check that the data lie in the model's support, and that the prior allows them."
-        )
-    return peak, others, failures
-
-
-def _seen_in(chart: Chart, peak: Peak) -> Peak:
-    """Carry a peak from the coordinates u to those of `chart`."""
-    u = np.moveaxis(peak.x, -1, 0)
-    w, slopes = np.moveaxis(stack(chart.to_w(*u), u[0].shape), 0, -1), chart.inverse_jacobian(u)
-    return Peak(w, peak.value - np.linalg.slogdet(slopes)[1], slopes @ peak.basis, peak.converged)
 
 
 def _inaccurate(chart: Chart, error: float) -> AccuracyError:

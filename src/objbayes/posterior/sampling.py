@@ -25,7 +25,7 @@ from objbayes.numerics.transport import Transport, adapt
 from objbayes.posterior import separation
 from objbayes.posterior.collapsed import Collapsed, plan_for_outer
 from objbayes.posterior.density import log_posterior
-from objbayes.posterior.quadrature import improper
+from objbayes.posterior.propriety import improper
 from objbayes.posterior.search import funnel, search
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density

@@ -9,8 +9,8 @@ from objbayes.numerics.peaks import Derivatives, Peak, climb
 from objbayes.numerics.symbolic import Program, constant
 from objbayes.posterior.collapsed import Collapsed
 from objbayes.posterior.density import in_blocks
-from objbayes.posterior.propriety import limit_of, probe_rays
-from objbayes.posterior.quadrature import improper, locate
+from objbayes.posterior.locating import locate
+from objbayes.posterior.propriety import improper, limit_of, probe_rays
 from objbayes.posterior.target import Target
 from objbayes.posterior.walls import has_walls
 from objbayes.priors.density import Density

@@ -113,7 +113,9 @@ class Measure:
         )
         peak.value[:] = function(members, peak.x.T[:, None])[0]
         smooth = self._smooth and not self._angles
-        return Nested(function, members, peak, Accuracy(1e-6), Texture.SMOOTH if smooth else Texture.ROUGH).marginal()
+        return Nested(
+            function, members, peak, Accuracy(1e-6), Texture.SMOOTH if smooth else Texture.ROUGH
+        ).marginal()
 
     @quietly
     def quantiles(self, p: Array) -> Array:

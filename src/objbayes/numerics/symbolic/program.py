@@ -1,5 +1,6 @@
 """Evaluation of expressions on NumPy arrays."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,17 @@ import numpy as np
 from objbayes.numerics.symbolic.expression import Expr, ordered
 
 _EPSILON = float(np.finfo(float).eps)
+_UFUNCS: dict[Any, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.neg: np.negative,
+}
+
+
+def _ufunc(node: Expr) -> np.ufunc | None:
+    function = node.op and _UFUNCS.get(node.op.evaluate, node.op.evaluate)
+    return function if isinstance(function, np.ufunc) else None
 
 
 class Program:
@@ -27,10 +39,16 @@ class Program:
         kept = {*outputs, *inputs, *constants}
         free: list[int] = []  # slots are reused, which releases arrays while they are in cache
         self._steps: list[tuple[Callable[..., Any], tuple[int, ...], int]] = []
+        self._in_place: list[tuple[np.ufunc, int] | None] = []
+        shared = kept.union(*((node, *node.args) for node in nodes if _ufunc(node) is None))
         for node in nodes:
             if node.op is None:
                 continue
-            free += [slot[a] for a in set(node.args) if last_use[a] is node and a not in kept]
+            dying = [a for a in dict.fromkeys(node.args) if last_use[a] is node and a not in kept]
+            spare = [a for a in dying if a not in shared and a.free == node.free]
+            ufunc = _ufunc(node)
+            self._in_place.append((ufunc, slot[spare[0]]) if ufunc and spare else None)
+            free += [slot[a] for a in dying]
             if not free:
                 free.append(len(inputs) + len(self._preset))
                 self._preset.append(None)
@@ -47,6 +65,18 @@ class Program:
                 slots[out] = function(slots[args[0]])
             else:
                 slots[out] = function(*[slots[a] for a in args])
+        return [slots[i] for i in self._outputs]
+
+    def in_place(self, *arrays: Any) -> list[Any]:
+        """Do the same for large arrays, writing over those that are no longer needed."""
+        slots = [*arrays, *self._preset]
+        full = max(map(np.ndim, arrays))  # an array with fewer axes has been summed
+        for (function, args, out), reuse in zip(self._steps, self._in_place, strict=True):
+            values = [slots[a] for a in args]
+            if reuse and np.ndim(slots[reuse[1]]) == full:
+                slots[out] = reuse[0](*values, out=slots[reuse[1]])
+            else:
+                slots[out] = function(*values)
         return [slots[i] for i in self._outputs]
 
     def first(self, *arrays: Any) -> Any:

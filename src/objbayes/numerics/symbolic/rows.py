@@ -87,9 +87,11 @@ class RowSum:
         rows = len(weights)
         depth = shape[0] if self._crossed else max(v.shape[1] for v in varying)
         wide = self._crossed or any(v.shape[2] > 1 for v in varying)
-        if rows * depth * (shape[1] if wide else 1) <= _BLOCK:
+        size = rows * depth * (shape[1] if wide else 1)
+        run = self._program.in_place if size > _BLOCK / 8 else self._program
+        if size <= _BLOCK:
             total = weights.sum()
-            value = total * self._program(weights / total, *varying, *common)[0]
+            value = total * run(weights / total, *varying, *common)[0]
             return np.asarray(value) if np.shape(value) == shape else np.full(shape, value)
         width = min(shape[1], max(_BLOCK // (rows * depth), 1024 // depth, 1)) if wide else shape[1]
         height = max(_BLOCK // (depth * (width if wide else 1)), 1)
@@ -100,7 +102,7 @@ class RowSum:
             for top in range(0, rows, height):
                 part = weights[top : top + height]
                 block = [_columns(v[top : top + height], columns) for v in varying]
-                out[:, columns] += part.sum() * self._program(part / part.sum(), *block, *shared)[0]
+                out[:, columns] += part.sum() * run(part / part.sum(), *block, *shared)[0]
         return out
 
 

@@ -14,13 +14,15 @@ import numpy as np
 from jax.extend.core import Literal
 
 from objbayes.numerics.arrays import Array, stack
-from objbayes.numerics.symbolic.expression import Expr, Operation, constant
+from objbayes.numerics.symbolic.expression import Expr, Operation, constant, ordered, substitute
+from objbayes.numerics.symbolic.functions import maximum
 from objbayes.numerics.symbolic.primitives import (
     LIBRARY_FUNCTIONS,
     PRIMITIVES,
     UntranslatableError,
     elementwise,
 )
+from objbayes.numerics.symbolic.special import betaln, lgamma
 
 _LARGEST_ARRAY = 2_000
 _INDEXING = {"gather": 1, "dynamic_slice": 1, "dynamic_update_slice": 2, "scatter": 3}
@@ -38,9 +40,25 @@ def trace(function: Callable[..., Any], *arguments: Any) -> Array:
         shapes = [np.zeros(x.shape) for x in inputs]
         closed = jax.make_jaxpr(as_array)(*shapes)
         try:
-            return _translate(closed, inputs)[0]
+            return elementwise(_with_exact_betaln, _translate(closed, inputs)[0])
         except UntranslatableError:
             return _compiled(as_array, inputs, closed.out_avals[0].shape)
+
+
+def _with_exact_betaln(expression: Expr) -> Expr:
+    """Replace the approximation that JAX 0.10 inlines for betaln, which jumps by 1e-6 at 8."""
+    larger = [node for node in ordered([expression]) if node.op is lgamma]
+    pairs = [node.args[0].args for node in larger if node.args[0].op is maximum]
+    if not pairs:
+        return expression
+    from jax.scipy.special import betaln as inlined
+
+    closed = jax.make_jaxpr(inlined)(0.0, 0.0)
+    for pair in pairs:
+        for a, b in (pair, pair[::-1]):
+            approximation = _translate(closed, [np.array(x, dtype=object) for x in (a, b)])[0]
+            expression = substitute(expression, {approximation.item(): betaln(a, b)})
+    return expression
 
 
 def _constants(value: Any) -> Array:
