@@ -75,7 +75,8 @@ class Grid:
             edge = (share[1:] * dead[:-1] + share[:-1] * dead[1:]).sum(0) / total
             ripple = ripple**0.85 + edge
         error = (3 * np.sqrt(ripple) if texture is Texture.ROUGH else ripple) + ends / self.step
-        error[ends > 1e-5] = 1.0
+        # Mass at the ends may go on for any distance.
+        error = np.where(ends > 1e-5, 1 + 300 * ends, error)
         if len(values) > 1:
             error += np.where(share > 0, share * values[1], 0.0).sum(0) / total
         return Sum(values, log_mass, error, mean, np.sqrt(np.maximum(second - mean * mean, 0)))
