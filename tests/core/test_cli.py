@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from scipy import stats
@@ -72,6 +73,50 @@ def test_mistakes_give_one_message(arguments, stdin, message):
     assert shown.stdout == ""
     assert message in shown.stderr
     assert shown.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "event, words",
+    [
+        ("e", "1 0 1"),
+        ("e", "Yes no YES"),
+        ("e", "TRUE FALSE TRUE"),
+        ("e", "failed Censored Failed"),
+        ("e=worn", "Worn lost worn"),
+        ("e=2", "2 1 2.0"),
+        ("e=no", "no yes no"),
+    ],
+)
+def test_events_may_be_words(event, words):
+    table = "t,e\n1,{}\n2,{}\n4,{}\n".format(*words.split())
+    shown = run("fit", "-", "-m", "exponential", "--event", event, "--json", stdin=table)
+    median = json.loads(shown.stdout)["quantities"]["rate"]["median"]
+    assert median == pytest.approx(stats.gamma.median(2) / 7)
+
+
+def test_a_value_is_tested():
+    shown = run("fit", "-", "-m", "exponential", "--value", 1, "--json", stdin="1\n2\n4\n")
+    methods = json.loads(shown.stdout)["comparisons"]["rate"]["methods"]
+    assert methods["rstar"]["above"] == pytest.approx(stats.gamma.sf(7, 3), rel=0.02)
+
+
+def test_a_prior_is_derived_for_a_design():
+    def log_ratio(*arguments, at, stdin=None):
+        shown = run("prior", *arguments, "--at", at[0], "--at", at[1], "--json", stdin=stdin)
+        first, second = (point["logpdf"] for point in json.loads(shown.stdout)["values"])
+        return second - first
+
+    found = log_ratio("exponential", "--censor-at", 1, at=["rate=1", "rate=2"])
+    assert found == pytest.approx(0.5 * np.log(np.expm1(-2) / np.expm1(-1) / 4))
+    design = ["--design", "-", "--formula", "~ x", "--rule", "jeffreys"]
+    found = log_ratio("poisson", *design, at=["Intercept=0,x=0", "Intercept=1,x=2"], stdin="x\n0\n1")
+    assert found == pytest.approx(2)
+
+
+def test_a_report_does_not_replace_the_data(tmp_path):
+    (path := tmp_path / "lives.csv").write_text(BEARINGS)
+    assert run("fit", path, "-m", "weibull", "--report", path).exit_code != 0
+    assert path.read_text() == BEARINGS
 
 
 def imported_by(*arguments):

@@ -58,6 +58,7 @@ SAME = {
     "details in pairs": "Rows,4\n\n" + CLEAN,
     "xlsx with notes": workbook(notes=[["Read me"]], levels=[["# exported today"], *ROWS]),
     "units": CLEAN.replace("level\n", "level\n,(m)\n"),
+    "units and a dash": CLEAN.replace("level\n", "level\n-,(m)\n"),
     "blank rows": CLEAN.replace("\n", "\n\n") + ",\n  \n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "name in words": CLEAN.replace("sea_level", " Sea Level "),

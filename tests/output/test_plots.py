@@ -1,6 +1,7 @@
 """What the plots draw, read back from their axes."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -76,6 +77,30 @@ def test_a_regression_shows_its_residuals(ax):
     ob.fit("normal", {"x": x, "y": y}, formula="y ~ x").plot("probability", ax=ax)
     residuals = np.sort(y - np.polyval(np.polyfit(x, y, 1), x))
     assert np.corrcoef(line(ax, "data")[0], residuals)[0, 1] > 0.995
+
+
+def test_residuals_of_many_rows_keep_their_outlier(ax):
+    x, noise = np.random.default_rng().normal(size=(2, 20_000))
+    noise[0] = -7
+    ob.fit("normal", {"x": x, "y": x + noise}, formula="y ~ x").plot("probability", ax=ax)
+    assert line(ax, "data")[0][0] == pytest.approx(-7, abs=0.3)
+
+
+def test_residuals_of_counts_lie_within_their_steps(ax):
+    y = np.array([0, 3, 1, 9, 14])
+    fit = ob.fit("poisson", y, groups=list("aaabb"))
+    rate = np.array([fit.joint[f"rate[{group}]"].median() for group in "aaabb"])
+    low, high = np.sort(stats.norm.ppf(stats.poisson.cdf([y - 1, y], rate)))
+    scores = line(fit.plot("probability", ax=ax), "data")[0]
+    assert ((low - 0.2 < scores) & (scores < high + 0.2)).all()
+
+
+def test_threads_get_a_figure_each(bearings):
+    with ThreadPoolExecutor(4) as pool:
+        drawn = list(pool.map(lambda q: bearings[q].plot(), ["shape", "scale"] * 2))
+    assert [ax.figure.axes[0].get_xlabel() for ax in drawn] == ["shape", "scale"] * 2
+    assert len({ax.figure for ax in drawn}) == 4
+    plt.close("all")
 
 
 def test_joint_regions_hold_their_share_of_draws(bearings, ax):

@@ -5,11 +5,15 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 
+import matplotlib
 import pytest
+from scipy import stats
 
 import objbayes as ob
+from objbayes.api.sharing.wording import methods_paragraph
 from objbayes.output.page import latex_text
 
 TRICKY = '</title><script>document.title="run"</script><img src=x> $\\bad{ & 50%'
@@ -58,6 +62,27 @@ def test_a_hierarchical_report_keeps_labels_as_text(tmp_path):
     assert "had coverage" in text
     assert "<script" not in text
     assert TRICKY in unescape(text)
+
+
+def test_reports_from_several_threads_are_those_of_one(tmp_path):
+    def write(name):
+        fit = ob.fit("poisson", [3, 5])
+        return fit.report(tmp_path / name, kind="upper", replicates=0).read_text(encoding="utf-8")
+
+    settings = dict(matplotlib.rcParams)
+    with ThreadPoolExecutor(3) as pool:
+        (page,) = set(pool.map(write, "abc")) | {write("alone")}
+    assert f"rate lies below {stats.gamma.ppf(0.95, 8.5) / 2:.3f}" in page
+    assert dict(matplotlib.rcParams) == settings
+
+
+def test_the_methods_say_whether_variances_were_known():
+    def methods(**options):
+        meta = ob.hierarchical([1, 2, 4, 3], se=[1, 1, 1, 2], df=[5] * 4, **options)
+        return methods_paragraph(meta, [meta["mu"]], 0.95, "equal-tailed", {})
+
+    assert "unknown variances" in methods()
+    assert "taken as known" in methods(plug_in=True)
 
 
 def test_latex_text_is_escaped():

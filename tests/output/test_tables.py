@@ -54,6 +54,27 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         write_whole(tmp_path / "absent" / "result", "new")
 
 
+def test_an_interrupted_write_leaves_the_old_file_and_a_new_one_stays_private(tmp_path, monkeypatch):
+    (path := write_whole(tmp_path / "result", "old")).chmod(0o600)
+    modes = []
+
+    def interrupt(descriptor):
+        modes.append(os.fstat(descriptor).st_mode)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        write_whole(path, "new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert modes == [path.stat().st_mode]
+
+
+def test_labels_cannot_steer_a_terminal():
+    shown = str(ob.fit("poisson", [1, 2], by=["a\x1b[2J", "b\nc"]))
+    assert "a [2J" in shown
+    assert "b c" in shown
+
+
 def test_arviz_gets_draws_and_the_pointwise_likelihood(bearings, schools):
     tree = bearings.to_arviz(500)
     shape, scale = (tree.posterior[name].values[0, :, None] for name in ("shape", "scale"))

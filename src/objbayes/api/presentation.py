@@ -21,11 +21,8 @@ if TYPE_CHECKING:
 class Tabular(Kept):
     """A result with `to_dict`. These methods pass their further arguments on to it."""
 
-    def _plain(self: Any, *args: Any, **options: Any) -> Any:
-        return self.to_dict(*args, **options)
-
-    def _records(self, *args: Any, **options: Any) -> Records:
-        plain = self._plain(*args, **options)
+    def _records(self: Any, *args: Any, **options: Any) -> Records:
+        plain = self.to_dict(*args, **options)
         shared = {key: plain[key] for key in ("level", "kind") if key in plain}
         return [
             _flat({"quantity": name, **entry, **shared})
@@ -36,9 +33,9 @@ class Tabular(Kept):
         """Return the summary as a data frame of "pandas", "polars" or "pyarrow"."""
         return data_frame(self._records(*args, **options), backend)
 
-    def to_json(self, path: PathLike | None = None, **options: Any) -> str:
+    def to_json(self: Any, path: PathLike | None = None, **options: Any) -> str:
         """Return the summary as strict JSON, and write it to `path` if there is one."""
-        return _deliver(json_text(self._plain(**options)), path)
+        return _deliver(json_text(self.to_dict(**options)), path)
 
     def to_csv(self, path: PathLike | None = None, **options: Any) -> str:
         """Return the summary as CSV, and write it to `path` if there is one."""
@@ -69,7 +66,7 @@ class MarginalOutput(Tabular, Stored):
 
     def _records(self: Any, level: float = 0.95, *args: Any, **options: Any) -> Records:
         return [
-            _flat({"quantity": self.name, **self._plain(level, *args, **options), "level": level})
+            _flat({"quantity": self.name, **self.to_dict(level, *args, **options), "level": level})
         ]
 
     def plot(
@@ -154,10 +151,10 @@ class JointOutput(Stored):
 class StudyOutput(Tabular):
     """For a coverage study."""
 
-    def _records(self) -> Records:
+    def _records(self: Any) -> Records:
         return [
             _flat({**point["setting"], "method": method, **figures})
-            for point in self._plain()["points"]
+            for point in self.to_dict()["points"]
             for method, figures in point["methods"].items()
         ]
 

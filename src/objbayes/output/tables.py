@@ -15,6 +15,11 @@ def significant(values: Sequence[float], digits: int = 6) -> list[str]:
     return [f"{x:#.{digits}g}".rstrip(".") for x in values]
 
 
+def printable(text: str) -> str:
+    """Put spaces for line breaks, and for the codes that a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of text under a title, with notes beneath. `numeric` columns are aligned right."""
@@ -26,15 +31,17 @@ class Table:
     notes: Sequence[str] = ()
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        header, *rows = (list(map(printable, row)) for row in (self.header, *self.rows))
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         lines = [
             "  ".join(
                 cell.rjust(width) if i in self.numeric else cell.ljust(width)
                 for i, (cell, width) in enumerate(zip(row, widths, strict=True))
             ).rstrip()
-            for row in (self.header, ["-" * width for width in widths], *self.rows)
+            for row in (header, ["-" * width for width in widths], *rows)
         ]
-        return "\n".join([self.title, "", *lines, *(["", *self.notes] if self.notes else [])])
+        notes = ["", *map(printable, self.notes)] if self.notes else []
+        return "\n".join([printable(self.title), "", *lines, *notes])
 
     __repr__ = __str__
 

@@ -1,16 +1,18 @@
 """Sets a fitted distribution beside the data: quantiles with bands, and empirical probabilities."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, ndtri_exp
 
 from objbayes.api.fit import Fit
 from objbayes.errors import ModelError
+from objbayes.models.terms import tails
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Program
 from objbayes.output.plots.goodness import Band, plotting_positions
 
 _DRAWS = 2000
-_MOST_ROWS = 5000  # distinct rows of covariates in a plot of residuals
+_FARTHEST = 8.0  # normal score, beyond which a probability rounds to 1
+_MOST_REPEATS = 200  # random scores for one row of tied counts
 
 
 def _check(fit: Fit) -> None:
@@ -64,26 +66,20 @@ def residuals(fit: Fit, level: float) -> tuple[Band, tuple[Array, Array]]:
     _check(fit)
     likelihood, law = fit.likelihood, fit.model.law
     weights, (low, high) = likelihood.weights, (end[:, 0] for end in likelihood.ends())
-    if len(weights) > _MOST_ROWS:
-        raise ModelError(
-            f"There are {len(weights):,} rows; residuals are drawn for {_MOST_ROWS:,}."
-        )
-    scores = np.linspace(-5, 5, 401)
     given = fit.design.given(np.median(_points(fit), axis=1)[:, None])[:, :, 0]
-    z = law.quantile(np.repeat(ndtr(scores)[:, None], given.shape[1], 1), given)
-    z = np.broadcast_to(z, (len(scores), len(weights)))
+    form, exact = law.form, low == high
+    log_tails = Program(tails(fit.model, form.z[0]), [*form.z, *form.u, *form.c])
 
-    def score(ends: Array) -> Array:
-        if law.form.discrete:
-            found = scores[np.minimum((z <= ends).sum(0), len(scores) - 1)]
-        else:
-            found = np.array([np.interp(x, row, scores) for x, row in zip(ends, z.T, strict=True)])
-        return np.where(np.isinf(ends), ends, found)
+    def score(z: Array) -> Array:
+        lower, upper = stack(log_tails(np.where(np.isinf(z), 0.0, z), *given), z.shape)
+        found = np.where(lower < upper, ndtri_exp(lower), -ndtri_exp(upper))
+        return np.where(np.isinf(z), z, found.clip(-_FARTHEST, _FARTHEST))
 
-    exact, below, above = low == high, score(low - law.form.discrete * (low == high)), score(high)
-    if law.form.discrete:
-        rows = np.repeat(np.arange(len(weights)), np.clip(np.rint(weights), 1, 200).astype(int))
-        weights = (weights / np.bincount(rows))[rows]
+    below, above = score(low - form.discrete * exact), score(high)
+    if form.discrete:
+        repeats = np.clip(np.rint(weights), 1, _MOST_REPEATS).astype(int)
+        rows = np.repeat(np.arange(len(weights)), repeats)
+        weights = (weights / repeats)[rows]
         drawn = ndtri(np.random.default_rng(0).uniform(ndtr(below[rows]), ndtr(above[rows])))
         below, above = (np.where(exact[rows], drawn, end[rows]) for end in (below, above))
     x, p = plotting_positions(below, above, weights)

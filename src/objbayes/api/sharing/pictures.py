@@ -26,6 +26,11 @@ from objbayes.posterior.optimum import maximum_likelihood
 MOST_PANELS = 12
 
 
+def quantities(fit: Any, of: Any) -> list[Any]:
+    """List what `of=` asks for: one quantity, several, or by default the parameters."""
+    return [of] if isinstance(of, str) or callable(of) else list(of or fit.parameters)
+
+
 def _prior_shape(marginal: Marginal) -> Callable[[Array], Array] | None:
     """Return the log prior along the quantity, with the other coordinates at their estimates."""
     if marginal.origin is None or not isinstance(marginal.prior, Prior):
@@ -55,7 +60,7 @@ def posterior(marginal: Marginal, level: float, kind: str, ax: Axes | None) -> A
 def _posteriors(
     fit: Any, ax: Any, of: Any = None, level: float = 0.95, interval: str = "equal-tailed"
 ) -> Any:
-    requests = [of] if isinstance(of, str) or callable(of) else list(of or fit.parameters)
+    requests = quantities(fit, of)
     if isinstance(ax, Axes) and of is None:
         requests = requests[:1]
     if len(requests) > MOST_PANELS:

@@ -45,9 +45,10 @@ def _answer(report: _Report) -> None:
     report.page.heading("Answer")
     for m in report.marginals[:MOST_EXAMINED]:
         median, low, high = significant([m.median(), *m.interval(level, report.kind)], 4)
+        one_sided = {"lower": f"above {low}", "upper": f"below {high}"}
         report.page.paragraph(
-            f"{m.name} lies between {low} and {high} with probability {100 * level:g}%. Its "
-            f"median is {median}."
+            f"{m.name} lies {one_sided.get(report.kind, f'between {low} and {high}')} with "
+            f"probability {100 * level:g}%. Its median is {median}."
         )
     report.page.table(fit.summary(report.requests, level, report.kind))
 
@@ -162,7 +163,7 @@ def page(
     """Return the report on a fit or a hierarchical fit, as HTML."""
     if replicates is not None and (not isinstance(replicates, int) or replicates < 0):
         raise ModelError(f"replicates is {replicates!r}. Give a whole number, or 0 for none.")
-    requests = [of] if isinstance(of, str) or callable(of) else list(of or fit.parameters)
+    requests = pictures.quantities(fit, of)
     report = _Report(fit, requests, level, kind, Page(str(title or fit.title)))
     _answer(report)
     _pictures(report)

@@ -60,15 +60,17 @@ def reason_for(fit: Any, rule: str) -> str:
 def _model(fit: Any) -> str:
     if not isinstance(fit, Fit):
         predictors = f", with a mean linear in {_listed(fit.covariates)}" if fit.covariates else ""
+        estimated = fit.data.noise is not None and not fit.options.plug_in
+        variances = "unknown variances" if estimated else "their variances taken as known"
         return (
-            f"The estimates from {fit.m} units were modelled as normal about each unit's true "
-            f"effect, with known variances, and the true effects as normal{predictors}."
+            f"The estimates from {fit.m:,} units were modelled as normal about each unit's true "
+            f"effect, with {variances}, and the true effects as normal{predictors}."
         )
     likelihood, layout = fit.likelihood, fit.design.layout
     design = f" ({layout.description})" if layout and layout.description else ""
     censored = ", allowing for censoring" if likelihood.censored else ""
     return (
-        f"The {likelihood.size:g} observations were modelled as independent, with the distribution "
+        f"The {likelihood.size:,.10g} observations were modelled as independent, with the distribution "
         f"{fit.model!r}{design}{censored}."
     )
 
@@ -88,7 +90,7 @@ def methods_paragraph(
         f"Inference was Bayesian, with {priors}.",
         f"Posteriors were computed by {_listed(m.method for m in marginals)} with objbayes "
         f"{objbayes.__version__}; the estimated numerical error of any posterior probability is "
-        f"{max(m.error for m in marginals):.0e} or less.",
+        f"at most about {max(m.error for m in marginals):.0e}.",
         f"We report posterior medians and {100 * level:g}% "
         f"{_KINDS.get(kind, 'equal-tailed credible intervals')}.",
     ]

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from objbayes.numerics.arrays import Array
 from objbayes.output.plots.style import BLUE, GREY, LITERAL, ORANGE, finish, name_rows, shorten
 
 MOST_NAMED = 60
+_MOST_AS_SHAPES = 500
 
 
 def height(rows: int) -> float:
@@ -21,6 +23,12 @@ def _bars(ax: Axes, y: Array, values: Array, colour: str, marker: str, label: st
     size = 4 if len(y) <= MOST_NAMED else 1
     ax.hlines(y, low, high, color=colour, linewidth=size / 3)
     ax.plot(middle, y, marker, color=colour, markersize=size, label=label)
+
+
+def _as_pixels(ax: Axes, rows: int) -> None:
+    """Keep a picture of very many rows small when it is saved in a vector format."""
+    for artist in (*ax.lines, *ax.collections):
+        artist.set_rasterized(rows > _MOST_AS_SHAPES)
 
 
 def intervals(
@@ -60,17 +68,20 @@ def forest(
         ax.axvline(next(iter(summaries.values()))[1], color=ORANGE, linewidth=0.7, linestyle=":")
     name_rows(ax, [*y[: len(labels)], *below] or [0], [*labels, *summaries] or [""])
     ax.set_ylim(max([y[-1], *below]) + 0.7, -0.7)
+    _as_pixels(ax, count)
     return finish(ax, name, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
 
 
 def shrinkage(ax: Axes, labels: Sequence[str], observed: Array, pooled: Array, name: str) -> Axes:
     """Join each unit's own estimate to its posterior median."""
-    ax.plot([observed, pooled], [1, 0], color=GREY, linewidth=0.7, alpha=min(30 / len(labels), 1))
+    links = [[(x, 1), (y, 0)] for x, y in zip(observed, pooled, strict=True)]
+    faint = np.clip(30 / len(links), 0.01, 1)
+    ax.add_collection(LineCollection(links, color=GREY, linewidth=0.7, alpha=faint, zorder=1))
     ax.plot(observed, np.ones_like(observed), "s", color=GREY, markersize=4)
     ax.plot(pooled, np.zeros_like(pooled), "o", color=BLUE, markersize=4)
-    last = -np.inf
+    last, room = -np.inf, 0.03 * (np.nanmax(observed) - np.nanmin(observed))
     for i in np.argsort(observed):  # names are left out where they would overlap
-        if observed[i] - last > 0.03 * (np.nanmax(observed) - np.nanmin(observed)):
+        if observed[i] - last > room:
             last = observed[i]
             style = {"rotation": 90, "ha": "center", "fontsize": "x-small", **LITERAL}
             ax.text(last, 1.05, shorten(labels[i], 14), va="bottom", **style)
@@ -78,4 +89,5 @@ def shrinkage(ax: Axes, labels: Sequence[str], observed: Array, pooled: Array, n
     ax.set_ylim(-0.1, 1.15 + 0.045 * min(max(map(len, labels)), 14))
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
+    _as_pixels(ax, len(labels))
     return finish(ax, name, title="Shrinkage")

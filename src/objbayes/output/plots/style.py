@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from objbayes.errors import ModelError
+from objbayes.output.tables import printable
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -59,7 +60,7 @@ def panels(ax: Any, count: int) -> list[Axes]:
 
 def shorten(label: str, most: int = 48) -> str:
     """Fit a user's label on one line."""
-    label = "".join(c if c.isprintable() else " " for c in label)
+    label = printable(label)
     return label if len(label) <= most else label[: most - 1] + "…"
 
 
