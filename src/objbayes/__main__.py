@@ -4,6 +4,7 @@ import gc
 import io
 import signal
 import sys
+from contextlib import suppress
 
 
 def run() -> None:
@@ -22,6 +23,11 @@ def run() -> None:
         main(prog_name="objbayes")
     finally:
         gc.freeze()
+        try:
+            sys.stdout.flush()
+        except OSError:  # it has been reported; left open, it would be again at exit
+            with suppress(OSError):
+                sys.stdout.close()
 
 
 if __name__ == "__main__":

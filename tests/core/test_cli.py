@@ -109,7 +109,9 @@ def test_a_prior_is_derived_for_a_design():
     found = log_ratio("exponential", "--censor-at", 1, at=["rate=1", "rate=2"])
     assert found == pytest.approx(0.5 * np.log(np.expm1(-2) / np.expm1(-1) / 4))
     design = ["--design", "-", "--formula", "~ x", "--rule", "jeffreys"]
-    found = log_ratio("poisson", *design, at=["Intercept=0,x=0", "Intercept=1,x=2"], stdin="x\n0\n1")
+    found = log_ratio(
+        "poisson", *design, at=["Intercept=0,x=0", "Intercept=1,x=2"], stdin="x\n0\n1"
+    )
     assert found == pytest.approx(2)
 
 

@@ -54,7 +54,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         write_whole(tmp_path / "absent" / "result", "new")
 
 
-def test_an_interrupted_write_leaves_the_old_file_and_a_new_one_stays_private(tmp_path, monkeypatch):
+def test_an_interrupted_write_leaves_the_old_file_and_a_new_one_stays_private(
+    tmp_path, monkeypatch
+):
     (path := write_whole(tmp_path / "result", "old")).chmod(0o600)
     modes = []
 

@@ -70,8 +70,8 @@ def _model(fit: Any) -> str:
     design = f" ({layout.description})" if layout and layout.description else ""
     censored = ", allowing for censoring" if likelihood.censored else ""
     return (
-        f"The {likelihood.size:,.10g} observations were modelled as independent, with the distribution "
-        f"{fit.model!r}{design}{censored}."
+        f"The {likelihood.size:,.10g} observations were modelled as independent, with the "
+        f"distribution {fit.model!r}{design}{censored}."
     )
 
 
