@@ -115,6 +115,20 @@ def test_a_prior_is_derived_for_a_design():
     assert found == pytest.approx(2)
 
 
+def test_a_family_with_options_and_a_vector_parameter():
+    points = ["--at", "p[0]=0.5,p[1]=0.5", "--at", "p[0]=0.1,p[1]=0.9"]
+    shown = run("prior", "categorical", "--fix", "cells=2", *points, "--json")
+    even, odd = (point["logpdf"] for point in json.loads(shown.stdout)["values"])
+    assert odd - even == pytest.approx(np.log(0.5 / 0.3))
+
+
+def test_a_test_that_stops_at_a_failure_takes_its_size_from_n():
+    words = "coverage -m exponential --at rate=1 -n 5 --failures 3 --replicates 20 --json"
+    expected = ob.coverage("exponential", at={"rate": 1}, design=ob.TypeII(3, 5), replicates=20)
+    (point,) = json.loads(run(*words.split()).stdout)["points"]
+    assert point["methods"]["auto"]["length"] == pytest.approx(expected["auto"].length)
+
+
 def test_a_report_does_not_replace_the_data(tmp_path):
     (path := tmp_path / "lives.csv").write_text(BEARINGS)
     assert run("fit", path, "-m", "weibull", "--report", path).exit_code != 0

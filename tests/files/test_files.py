@@ -59,6 +59,7 @@ SAME = {
     "xlsx with notes": workbook(notes=[["Read me"]], levels=[["# exported today"], *ROWS]),
     "units": CLEAN.replace("level\n", "level\n,(m)\n"),
     "units and a dash": CLEAN.replace("level\n", "level\n-,(m)\n"),
+    "Markdown": "| year | sea_level |\n|---|--:|\n" + "".join(f"| 1 | {x} |\n" for x in LEVELS),
     "blank rows": CLEAN.replace("\n", "\n\n") + ",\n  \n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "name in words": CLEAN.replace("sea_level", " Sea Level "),
@@ -139,6 +140,12 @@ def test_doubtful_files_are_refused_with_the_cause(read, content, message):
 @pytest.mark.parametrize("gap", ["\n", " ", ", "])
 def test_coincidences_are_not_taken_for_totals_or_names(read, values, gap):
     assert read(gap.join(map(str, values))).numbers(None, "--y") == values
+
+
+def test_a_column_of_answers_needs_no_header(read):
+    assert read("yes\nno\nYes\n").numbers(None, "--y") == [1, 0, 1]
+    with pytest.raises(DataError, match="Pick with --y"):
+        read("id,cured\n0,yes\n1,no\n").numbers(None, "--y")
 
 
 def test_events_under_a_typed_header_are_a_second_column(read):

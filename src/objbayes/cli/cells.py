@@ -21,6 +21,7 @@ MISSING = re.compile(r"[-.?]*|n\.?/?a\.?|#n/a|nan|null|none|missing", re.IGNOREC
 INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 LIMIT = re.compile(r"([<>]=?|[≤≥]) *(.+)")
 _OTHER_STAND_IN = re.compile(r"n\.?/?d\.?|#[a-z/0]+[!?]|##+", re.IGNORECASE)  # or Excel's errors
+TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 AMOUNT = re.compile(r"(^|[\s($€£~])[-+.]?\d")  # a number among words or units
 
 

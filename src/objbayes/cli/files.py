@@ -15,7 +15,6 @@ from objbayes.cli import cells, layout
 from objbayes.cli.readers import SAMPLED, Grid, read_grid
 from objbayes.errors import DataError, unknown_name
 
-_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MOST_LISTED = 20
 
 
@@ -153,8 +152,8 @@ class Sheet:
         cell = self.columns[name][row]
         if (value := cells.to_number(cell, mark)) is not None:
             return value
-        if cell.lower() in _TRUTH:
-            return _TRUTH[cell.lower()]
+        if cell.lower() in cells.TRUTH:
+            return cells.TRUTH[cell.lower()]
         if empty is not None and (not cell or cells.INFINITE.fullmatch(cell)):
             return float(cell or empty)
         if cells.is_number(cell):
@@ -178,7 +177,8 @@ def _sample(column: list[str]) -> list[str]:
 
 
 def _has_numbers(column: list[str]) -> bool:
-    return any(cells.is_number(cell.lstrip("<>≤≥= ")) for cell in _sample(column))
+    sample = [cell.lower().lstrip("<>≤≥= ") for cell in _sample(column)]
+    return any(map(cells.is_number, sample)) or (bool(sample) and set(sample) <= set(cells.TRUTH))
 
 
 def _missing(column: list[str]) -> list[bool]:

@@ -99,9 +99,9 @@ class Description:
         labels = {key: text for key in ("groups", "by") if (text := getattr(self, key))}
         event = [_event_column(sheet, self.event)] if self.event else []
         roles = [*amounts.values(), *covariates.values(), *labels.values(), *event]
-        response = self._response(sheet, roles)
         spoken_for = [*roles, *self.y, *filter(None, (self.low, self.high))]
         terms = formula_columns(sheet, self.formula or "", spoken_for)
+        response = self._response(sheet, [*roles, *terms])
         if self.drop_missing:
             sheet = sheet.without_missing([*roles, *response, *terms])
         found: dict[str, Any] = {
@@ -208,7 +208,9 @@ def _numbers(sheet: Sheet, text: str, option: str) -> float | list[float]:
 
 
 def _event_column(sheet: Sheet, text: str) -> str:
-    return text if sheet.matches(text) else text.partition("=")[0]
+    name = text if sheet.matches(text) else text.partition("=")[0]
+    sheet.find(name, "--event")
+    return name
 
 
 def _events(sheet: Sheet, text: str) -> list[float] | list[str]:

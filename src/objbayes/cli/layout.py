@@ -14,7 +14,7 @@ from objbayes.cli.readers import SAMPLED, Grid, Rows
 from objbayes.errors import DataError
 
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|overall|pooled):?", re.IGNORECASE)
-_UNITS = re.compile(r"-?|[(\[](?![-.,\d]+.$).*[)\]]")
+_UNITS = re.compile(r"[-:]*|[(\[](?![-.,\d]+.$).*[)\]]")
 _FOOT = 3  # rows at the end that may be summaries
 _UNLIKELY = 0.01  # the chance below which a row that equals a sum is taken for that sum
 
@@ -46,7 +46,8 @@ def _header_line(top: Rows) -> int:
     """Return the line that names the columns, or 0 if there is none."""
     numeric = [row for row in top.values() if any(map(cells.is_observation, row))]
     if not numeric:  # a table of labels alone
-        return next(iter(top))
+        line, row = next(iter(top.items()))
+        return 0 if all(cell.lower() in cells.TRUTH for cell in row) else line
     later = numeric[len(numeric) // 2 :]
     width = Counter(map(len, later)).most_common(1)[0][0]
     columns = list(zip(*(row for row in later if len(row) == width), strict=True))
@@ -73,7 +74,7 @@ def _header_line(top: Rows) -> int:
 
 def _units(row: list[str]) -> bool:
     """Say whether a row holds only units in brackets, with a dash for a column that has none."""
-    return all(map(_UNITS.fullmatch, row)) and row != ["-"]
+    return all(map(_UNITS.fullmatch, row)) and not (len(row) == 1 and cells.is_observation(row[0]))
 
 
 def _even_out(source: str, header: list[str], rows: Rows) -> None:

@@ -99,10 +99,22 @@ def load_object(reference: str) -> Any:
 
 def load_model(reference: str, fix: Sequence[str] = ()) -> Model:
     """Return the model that `--model` and `--fix` describe."""
-    from objbayes.models.families import as_model
+    from objbayes.models.families import as_model, family
 
-    model = as_model(load_object(reference) if ".py" in reference else reference)
+    if ".py" not in reference:
+        return family(reference, **assignments(fix))
+    model = as_model(load_object(reference))
     return model.fix(**assignments(fix)) if fix else model
+
+
+def with_vectors(values: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """Gather the items "p[0]", "p[1]", ... of each vector parameter into one value."""
+    gathered = dict(values)
+    for name in model.parameters:
+        items = [item for item in model.space.scalars if item.startswith(f"{name}[")]
+        if items and all(isinstance(gathered.get(item), float) for item in items):
+            gathered[name] = [gathered.pop(item) for item in items]
+    return gathered
 
 
 def load_prior(reference: str) -> Any:

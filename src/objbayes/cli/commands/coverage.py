@@ -18,23 +18,13 @@ def _items(texts: Sequence[str]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",")]
 
 
-def _grid(texts: Sequence[str]) -> dict[str, list[float]]:
+def _grid(texts: Sequence[str]) -> dict[str, float | list[float]]:
     """Read NAME=VALUE, where further values may follow after commas."""
     grid: dict[str, list[float]] = {}
     for text in texts:
         for name, values in options.pairs([text]).items():
             grid.setdefault(name, []).extend(options.number(name, x) for x in values.split(","))
-    return grid
-
-
-def _true_values(grid: dict[str, list[float]], space: Any) -> dict[str, Any]:
-    """Gather the items of each vector parameter, which has one value, from "p[0]", "p[1]", ..."""
-    at: dict[str, Any] = dict(grid)
-    for name, value in space.values.items():
-        items = [f"{name}[{i}]" for i in range(len(value))] if isinstance(value, list) else []
-        if items and all(len(at.get(item, ())) == 1 for item in items):
-            at[name] = [at.pop(item)[0] for item in items]
-    return at
+    return {name: values if len(values) > 1 else values[0] for name, values in grid.items()}
 
 
 @contextmanager
@@ -122,14 +112,13 @@ def command(**given: Any) -> None:
         options.refuse_with("--json", {"--csv": given["as_csv"]})
 
     from objbayes.api.coverage import coverage
-    from objbayes.api.plans import as_design
 
     model = options.load_model(given["model"], given["fix"])
-    design = as_design(model, read_design(given))
+    design = read_design(given)
     with _executor(given["scheduler"], given["workers"]) as executor, _orderly_interrupt():
         study = coverage(
             model,
-            at=_true_values(_grid(given["at"]), design.space),
+            at=options.with_vectors(_grid(given["at"]), model),
             n=[int(n) if n.isdecimal() else n for n in _items(given["n"])] or None,
             methods={m.rpartition(":")[2]: options.load_prior(m) for m in _items(given["methods"])},
             design=design,

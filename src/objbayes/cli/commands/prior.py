@@ -76,12 +76,13 @@ def command(
         options.refuse_with("--export", {"--json": as_json, "--at": at})
     if y and not data:
         raise click.UsageError("--y names a column of --data. Give that too.")
-    points = [options.assignments([text]) for text in at]
+    loaded = options.load_model(name or model or "", fix)
+    points = [options.with_vectors(options.assignments([text]), loaded) for text in at]
 
     from objbayes.api.prior import prior
 
     result = prior(
-        options.load_model(name or model or "", fix),
+        loaded,
         options.load_prior(rule),
         of=of,
         order=_groups(order),
