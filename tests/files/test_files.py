@@ -60,6 +60,7 @@ SAME = {
     "units": CLEAN.replace("level\n", "level\n,(m)\n"),
     "units and a dash": CLEAN.replace("level\n", "level\n-,(m)\n"),
     "Markdown": "| year | sea_level |\n|---|--:|\n" + "".join(f"| 1 | {x} |\n" for x in LEVELS),
+    "a long preamble": "# gauge 7\n#\n" * 150 + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n\n") + ",\n  \n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "name in words": CLEAN.replace("sea_level", " Sea Level "),

@@ -18,7 +18,6 @@ _OPTIONS = [
     click.option("--shared", multiple=True, metavar="PARAMETER", help="Common to the groups."),
     click.option("--censor-at", type=float, metavar="LIMIT", help="Type I censoring above this."),
     click.option("--failures", type=int, metavar="R", help="Type II censoring, after R failures."),
-    click.option("--units", type=int, metavar="N", help="With --failures, the units on test."),
 ]
 
 
@@ -29,11 +28,11 @@ def design_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def read_design(given: dict[str, Any]) -> Any:
-    """Return what `design=` takes in Python; None for a plain sample."""
+def read_design(given: dict[str, Any], size: int | None) -> Any:
+    """Return what `design=` takes in Python; None for a plain sample. `size` is that of -n."""
     from objbayes.api.plans import design
 
-    formula, groups, censoring = given["formula"], given["groups"], _censoring(given)
+    formula, groups, censoring = given["formula"], given["groups"], _censoring(given, size)
     if given["design"] is None:
         for name in ("formula", "link", "groups", "shared"):
             if given[name]:
@@ -53,11 +52,13 @@ def read_design(given: dict[str, Any]) -> Any:
     )
 
 
-def _censoring(given: dict[str, Any]) -> Any:
+def _censoring(given: dict[str, Any], size: int | None) -> Any:
     from objbayes.models.censoring import TypeI, TypeII
 
-    test = given["failures"], given["units"]
-    if given["censor_at"] is None:
-        return None if test == (None, None) else TypeII(*test)
-    refuse_with("--censor-at", {"--failures": test != (None, None)})
-    return TypeI(given["censor_at"])
+    limit, failures = given["censor_at"], given["failures"]
+    if failures is None:
+        return None if limit is None else TypeI(limit)
+    refuse_with("--failures", {"--censor-at": limit is not None})
+    if size is None:
+        raise ModelError("--failures needs the number of units on test. Give one with -n.")
+    return TypeII(failures, size)

@@ -15,6 +15,7 @@ from objbayes.errors import DataError
 
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|overall|pooled):?", re.IGNORECASE)
 _UNITS = re.compile(r"[-:]*|[(\[](?![-.,\d]+.$).*[)\]]")
+_MOST_QUOTED = 10  # lines that are left out
 _FOOT = 3  # rows at the end that may be summaries
 _UNLIKELY = 0.01  # the chance below which a row that equals a sum is taken for that sum
 
@@ -24,14 +25,14 @@ def split(grid: Grid) -> tuple[list[str], Rows]:
     source, rows = grid.source, dict(grid.rows)
     if not rows:
         raise DataError(f"{source} is empty. Give at least one observation.")
-    top = {line: list(map(cells.tidy, row)) for line, row in islice(rows.items(), SAMPLED)}
+    preamble = max(len(list(takewhile(_is_remark, rows.values()))) - 1, 0)  # the last may be names
+    first = islice(rows.items(), preamble, preamble + SAMPLED)
+    top = {line: list(map(cells.tidy, row)) for line, row in first}
     names = _header_line(top)
-    asides = {line for line, row in rows.items() if line < names or row[0][:2] == "# "}
+    asides = {line for line, row in rows.items() if line < names or _is_remark(row)}
     if names and names + 1 in top and _units(top[names + 1]):
         asides.add(names + 1)
-    for line in sorted(asides - {names}):
-        text = " ".join(filter(None, rows.pop(line)))
-        click.echo(f"Line {line} of {source} is left out as a remark: {text!r:.60}", err=True)
+    _say_left_out(source, {line: rows.pop(line) for line in sorted(asides - {names})})
     header = top[names] if rows.pop(names, None) else []
     if not rows:
         raise DataError(f"{source} has column names but no data. Give at least one observation.")
@@ -40,6 +41,18 @@ def split(grid: Grid) -> tuple[list[str], Rows]:
     if not header:
         _check_first_row(source, dict(islice(rows.items(), SAMPLED)))
     return header, rows
+
+
+def _is_remark(row: list[str]) -> bool:
+    return row[0].startswith("# ") or row == ["#"]
+
+
+def _say_left_out(source: str, rows: Rows) -> None:
+    for line, row in islice(rows.items(), _MOST_QUOTED):
+        text = " ".join(filter(None, row))
+        click.echo(f"Line {line} of {source} is left out as a remark: {text!r:.60}", err=True)
+    if len(rows) > _MOST_QUOTED:
+        click.echo(f"So are {len(rows) - _MOST_QUOTED:,} more, up to line {max(rows)}.", err=True)
 
 
 def _header_line(top: Rows) -> int:
@@ -51,9 +64,9 @@ def _header_line(top: Rows) -> int:
     later = numeric[len(numeric) // 2 :]
     width = Counter(map(len, later)).most_common(1)[0][0]
     columns = list(zip(*(row for row in later if len(row) == width), strict=True))
-    of_numbers = [
+    of_numbers = {
         i for i, c in enumerate(columns) if 2 * sum(map(cells.is_observation, c)) > len(c)
-    ]
+    }
 
     def is_heading(line: int) -> bool:
         held = [cell for i, cell in enumerate(top[line]) if i in of_numbers and cell]

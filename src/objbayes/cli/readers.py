@@ -15,7 +15,7 @@ from objbayes.cli.cells import is_number
 from objbayes.errors import DataError, unknown_name
 
 LARGEST_FILE = 200_000_000  # bytes, and of a workbook once it is unpacked
-MOST_CELLS = 20_000_000
+MOST_CELLS = 10_000_000
 SAMPLED = 200  # rows from which the form of a file is judged
 _SEPARATORS = ",;\t|"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"

@@ -114,12 +114,13 @@ def command(**given: Any) -> None:
     from objbayes.api.coverage import coverage
 
     model = options.load_model(given["model"], given["fix"])
-    design = read_design(given)
+    sizes: list[Any] = [int(n) if n.isdecimal() else n for n in _items(given["n"])]
+    design = read_design(given, sizes[0] if len(sizes) == 1 else None)
     with _executor(given["scheduler"], given["workers"]) as executor, _orderly_interrupt():
         study = coverage(
             model,
             at=options.with_vectors(_grid(given["at"]), model),
-            n=[int(n) if n.isdecimal() else n for n in _items(given["n"])] or None,
+            n=sizes or None,
             methods={m.rpartition(":")[2]: options.load_prior(m) for m in _items(given["methods"])},
             design=design,
             given=given["given"] and options.load_object(given["given"]),

@@ -38,6 +38,7 @@ def _groups(text: str | None) -> list[Any] | None:
 @click.option("--sets", metavar="FILE.py:NAME", help="The compact sets of a reference prior.")
 @click.option("--group", metavar="FILE.py:NAME", help="The group of a Haar prior.")
 @design_options
+@click.option("--n", "-n", type=int, metavar="SIZE", help="With --failures, the units on test.")
 @click.option("--data", metavar="FILE", help="Observations, for a rule that depends on them.")
 @click.option("--y", metavar="COLUMN", help="Their column.")
 @click.option(
@@ -59,6 +60,7 @@ def command(
     blocks: str | None,
     sets: str | None,
     group: str | None,
+    n: int | None,
     data: str | None,
     y: str | None,
     at: tuple[str, ...],
@@ -74,6 +76,8 @@ def command(
         raise click.UsageError("Name one model, as in: objbayes prior weibull")
     if export:
         options.refuse_with("--export", {"--json": as_json, "--at": at})
+    if n is not None and design["failures"] is None:
+        raise click.UsageError("-n is the size of a test that stops at --failures. Give that too.")
     if y and not data:
         raise click.UsageError("--y names a column of --data. Give that too.")
     loaded = options.load_model(name or model or "", fix)
@@ -89,7 +93,7 @@ def command(
         blocks=_groups(blocks),
         sets=sets and options.load_object(sets),
         group=group and options.load_object(group),
-        design=read_design(design),
+        design=read_design(design, n),
         data=data and read_sheet(data).observations(y, "--y"),
     )
     if export:
