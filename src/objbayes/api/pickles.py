@@ -53,7 +53,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, item: Any) -> str | None:
         if isinstance(item, type | FunctionType) and str(item.__module__).startswith("objbayes."):
             name, module = item.__name__, item.__module__.removeprefix("objbayes.")
-            if name in objbayes.__all__ and getattr(objbayes, name) is item:
+            if getattr(objbayes, name, None) is item:
                 return name
             if f"{module}:{name}" in _NAMES:
                 return _NAMES[f"{module}:{name}"]
