@@ -13,7 +13,8 @@ from objbayes.api.prior import Prior, QuantityLike
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import ModelError, unknown_name
-from objbayes.hierarchy import overall
+from objbayes.hierarchy.overall.distance import ReferenceTarget, nearest
+from objbayes.hierarchy.overall.mixed import Hyperinformation, hyperinformation
 from objbayes.models.design import Design
 from objbayes.models.domains import Domain, Simplex, positive
 from objbayes.models.families import as_model
@@ -21,7 +22,7 @@ from objbayes.models.functions import trace_scalar
 from objbayes.models.model import Model
 from objbayes.models.observations import one_sample
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly, stack
+from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, substitute, variable
 from objbayes.priors.density import Density
 
@@ -73,6 +74,15 @@ def _quantities(design: Design, of: Any) -> list[Quantity]:
     return [design.quantity(request) for request in listed]
 
 
+@quietly
+def _agree(design: Design, first: Density, second: Density) -> bool:
+    """Say whether two priors are proportional over the middle of the space."""
+    points = 1.5 * scatter(len(design.space), 60)
+    ratio = stack(Program([first.log - second.log], design.space.u)(*points), (60,))[0]
+    ratio = ratio[np.isfinite(ratio)]
+    return len(ratio) > 10 and bool(np.ptp(ratio) < 1e-4 + 4 * (first.error + second.error))
+
+
 def common_reference_prior(
     model: Model | str, of: Sequence[QuantityLike] | None = None
 ) -> CommonReference:
@@ -84,13 +94,9 @@ def common_reference_prior(
         density = rules.derive(design, "reference", quantity)
         name = quantity.name if quantity.name not in priors else f"{quantity.name} {len(priors)}"
         priors[name] = Prior(design, density)
-        for group in groups:
-            other = priors[group[0]].density
-            if overall.disagreement(design, density, other) < 1e-4 + 4 * (
-                density.error + other.error
-            ):
-                group.append(name)
-                break
+        same = (group for group in groups if _agree(design, density, priors[group[0]].density))
+        if group := next(same, None):
+            group.append(name)
         else:
             groups.append([name])
     return CommonReference(priors, groups)
@@ -191,11 +197,11 @@ def reference_distance_prior(
         own, own_family, quantity = _leading(design, family, quantity, not region)
         prior = rules.derive(own, "reference", quantity)
         if n is None:
-            target = overall.ReferenceTarget.of(one_sample(own, data), np.ones(1), prior, quantity)
+            target = ReferenceTarget.of(one_sample(own, data), np.ones(1), prior, quantity)
         else:
             check_count("n", n, _MOST_OBSERVATIONS)
             check_count("replicates", replicates, _MOST_REPLICATES)
-            target = overall.ReferenceTarget.simulated(
+            target = ReferenceTarget.simulated(
                 own, prior, quantity, _box(own, region), n, replicates, generator
             )
         targets.append((target, _traced(own, own_family, index)))
@@ -207,7 +213,7 @@ def reference_distance_prior(
     def distance(values: Array) -> float:
         return float(np.mean([target.divergence(member(log, values)) for target, log in targets]))
 
-    best, least = overall.nearest(distance, limits)
+    best, least = nearest(distance, limits)
     value = best if np.ndim(bounds) > 1 else float(best[0])
     shown = np.array2string(np.array(value), precision=4)
     notes = [f"The member with a = {shown}, at a mean divergence of {max(least, 0):.3g}."]
@@ -244,7 +250,7 @@ def hierarchical_reference_prior(
     ends = np.array([-5.0, 5.0]) if bounds is None else _coordinates(domain, bounds, "bounds")
     log = _traced(design, family, domain.constrain(t))
     generator = np.random.default_rng(seed_of(rng))
-    table = overall.hyperinformation(design, log, t, ends, n, replicates, generator)
+    table = hyperinformation(design, log, t, ends, n, replicates, generator)
     note = f"The family mixed over its hyperparameter's reference prior, for samples of {n}."
     error = float(3 * np.median(table.error))
     density = Density("hierarchical_reference", table.mixture(log, t), error=error, notes=(note,))
@@ -254,7 +260,7 @@ def hierarchical_reference_prior(
 
 
 @quietly
-def _log_hyperprior(table: overall.Hyperinformation, domain: Domain, a: Any) -> Any:
+def _log_hyperprior(table: Hyperinformation, domain: Domain, a: Any) -> Any:
     v = variable("v")
     t = domain.unconstrain(v)
     at, jacobian = stack(Program([t, domain.log_jacobian(t)], [v])(np.asarray(a, dtype=float)))

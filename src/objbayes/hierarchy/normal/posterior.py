@@ -75,7 +75,11 @@ class Mixtures:
     def table(self, p: Array) -> Array:
         """Return every θ's quantiles at the column p, mean and mean shrinkage: (Q + 2, m, k)."""
         at, weight = self.given.variances, self.given.weight
-        (m, k), step = at.frame.seen.shape, max(_BLOCK // weight.size, 1)
+        # Units lie on the last axis, where NumPy is quick with one or many, and slow with a few.
+        (m, k), step = (
+            at.frame.seen.shape,
+            _BLOCK // weight.size if weight.size < _BLOCK / 32 else 1,
+        )
         table = np.empty((len(p) + 2, m, k))
         for rows in np.array_split(np.arange(m), -(-m // step)):
             gain = np.einsum("jjtr,t->rj", at.gain(rows), weight.sum((0, 2)))
