@@ -7,6 +7,7 @@ import numpy as np
 
 from objbayes.api.prior import PriorLike
 from objbayes.api.prior import prior as derive
+from objbayes.calibration.experiment import seed_of
 from objbayes.errors import AccuracyError, ModelError
 from objbayes.models.design import Design
 from objbayes.models.families import as_model
@@ -71,7 +72,7 @@ def expected_information(
     This is the information that `n` observations are expected to give about all the parameters.
     It is summed exactly for counts where that is possible, and otherwise simulated with `rng`.
     """
-    design = _sample_design(model, n)
+    design, generator = _sample_design(model, n), np.random.default_rng(seed_of(rng))
     density = derive(design.model, prior).density
     mass = prior_mass(design, density)
     if not mass.proper:
@@ -83,7 +84,7 @@ def expected_information(
     measure, law = Measure(design.space, density), design.model.law
     if len(design.space) == 1 and law.form.discrete and (found := _summed(law, measure, n)):
         return found
-    return _simulated(design, density, measure, mass.log_mass, n, np.random.default_rng(rng))
+    return _simulated(design, density, measure, mass.log_mass, n, generator)
 
 
 def _sample_design(model: Model | str, n: int) -> Design:

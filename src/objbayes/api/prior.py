@@ -1,7 +1,6 @@
 """The prior that users hold."""
 
 import inspect
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -41,7 +40,9 @@ class Prior(PriorOutput):
     def _repr_latex_(self) -> str | None:
         if self.latex is None:
             return None
-        return rf"$\pi_\mathrm{{{_tex_name(self.rule)}}} \propto {self.latex}$"
+        from objbayes.priors.formula.latex import upright
+
+        return rf"$\pi_\mathrm{{{upright(self.rule)}}} \propto {self.latex}$"
 
     @property
     def _powers(self) -> list[tuple[Any, Any]] | None:
@@ -83,11 +84,9 @@ class Prior(PriorOutput):
         """The formula in LaTeX, or None."""
         if (formula := self.formula) is None:
             return None
-        import sympy
+        from objbayes.priors.formula.latex import latex
 
-        names = {symbol: _tex_symbol(symbol.name) for symbol in formula.free_symbols}
-        text: str = sympy.latex(formula, symbol_names=names, mul_symbol=r"\,")
-        return text.replace(r"\operatorname{polygamma}{\left(1,", r"\psi_1{\left(")
+        return latex(formula)
 
     @property
     def limit(self) -> str | None:
@@ -121,24 +120,16 @@ class Prior(PriorOutput):
     def logpdf(self, **values: Any) -> Any:
         """Return the unnormalised log density in the declared parameters; -inf outside them."""
         space = self.design.space
-        u = space.unconstrain(values)
+        try:
+            u = space.unconstrain(values)
+        except ModelError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise ModelError(
+                f"logpdf cannot read {values!r:.80}. Give numbers, or arrays that broadcast."
+            ) from error
         program = Program([self.density.log - space.log_jacobian], space.u)
-        return np.where(np.isnan(u).any(0), -np.inf, stack(program(*u), u[0].shape)[0])[()]
-
-
-def _tex_symbol(name: str) -> str:
-    """Set a parameter's name as a letter with an index if it is one, and otherwise upright."""
-    import sympy
-
-    if match := re.fullmatch(r"([A-Za-z]+)(?:_?(\d+)|\[(\d+)\])?", name):
-        letter, index = sympy.latex(sympy.Symbol(match[1])), match[2] or match[3]
-        if re.fullmatch(r"\w|\\[A-Za-z]+", letter):
-            return f"{letter}_{{{index}}}" if index else str(letter)
-    return rf"\mathrm{{{_tex_name(name)}}}"
-
-
-def _tex_name(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9.,:=()+-]+", r"\\ ", name).removesuffix("\\ ")
+        return np.where(np.isfinite(u).all(0), stack(program(*u), u[0].shape)[0], -np.inf)[()]
 
 
 PriorLike: TypeAlias = Prior | str | Callable[..., Any]
@@ -171,7 +162,7 @@ def _carried(prior: Prior, design: Design) -> Density:
 
     def convert() -> Density:
         named = {variable(f"={name}"): value for name, value in space.scalars.items()}
-        u = {x: substitute(inverse, named) for x, inverse in zip(own.u, own._inverse, strict=True)}
+        u = {x: substitute(inverse, named) for x, inverse in zip(own.u, own.inverse, strict=True)}
         log = substitute(prior.density.log - own.log_jacobian, u) + space.log_jacobian
         return replace(prior.density, log=log, chart=None, in_chart=None)
 
@@ -198,6 +189,8 @@ def prior(
     options = {name: value for name, value in options.items() if value is not None}
     density = explicit_density(plan, rule)
     _check_options(rule, options)
+    if of is not None and "order" in options:
+        raise ModelError("Both of= and order= are given. Put the quantity first in order=.")
     if density is not None:
         return Prior(plan, density)
     quantity = quantity_of(plan.space.names[0] if of is None else of)

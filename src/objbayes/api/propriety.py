@@ -8,7 +8,7 @@ from typing import Any
 from objbayes.api.fit import Fit
 from objbayes.api.presentation import Tabular
 from objbayes.api.prior import Prior, QuantityLike, prior
-from objbayes.errors import AccuracyError, ImproperPosteriorError, ModelError
+from objbayes.errors import AccuracyError, ImproperPosteriorError, ModelError, unknown_name
 from objbayes.output.tables import Table
 from objbayes.priors.mass import prior_mass
 
@@ -36,6 +36,8 @@ class Propriety(Tabular):
     findings: dict[str, Finding]
 
     def __getitem__(self, name: str) -> Finding:
+        if name not in self.findings:
+            raise ModelError(unknown_name("quantity", name, self.findings))
         return self.findings[name]
 
     def table(self) -> Table:

@@ -10,7 +10,7 @@ from objbayes.models.design import Design
 from objbayes.models.information import is_flat
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
-from objbayes.priors.density import Density, function_prior
+from objbayes.priors.density import Density, function_prior, with_reach
 from objbayes.priors.growth import runaway_shape
 from objbayes.priors.information import check_rows
 from objbayes.priors.nonregular import is_regular
@@ -95,7 +95,7 @@ def derive(
         try:
             special = _regression(design) if not options else None
             quick = special.shortcut(design, rule, quantity) if special else None
-            return quick or function(*arguments, **options)
+            return with_reach(design, quick or function(*arguments, **options))
         except NoPriorError as refusal:
             return type(refusal), str(refusal)
         except AccuracyError as cause:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api import rules
 from objbayes.api.choice import posterior
 from objbayes.api.fit import Fit
 from objbayes.api.marginal import Interval, Marginal, check_level
 from objbayes.api.presentation import Tabular
-from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
+from objbayes.api.prior import Prior, PriorLike, QuantityLike, prior
 from objbayes.api.propriety import prior_in_use
 from objbayes.api.storage import Stored, recorded
 from objbayes.errors import AccuracyError, ImproperPosteriorError, ModelError, unknown_name
@@ -113,7 +112,10 @@ def sensitivity(
     if priors is not None:
         if not isinstance(priors, Mapping) or len(priors) < 2:
             raise ModelError(f"priors is {priors!r:.60}. Map at least two labels to priors.")
-        sequence = [(str(label), _density(fit, quantity, p)) for label, p in priors.items()]
+        sequence = [
+            (str(label), prior(fit.model, p, of=quantity, data=fit).density)
+            for label, p in priors.items()
+        ]
     else:
         whole = prior_in_use(fit, quantity)
         sequence = _truncations(fit, whole, boxes)
@@ -127,15 +129,6 @@ def sensitivity(
         summary = result.median(), result.interval(level)
         steps.append(Step(label, *summary, change, lost, result.error))
     return Sensitivity(quantity.name, level, tuple(steps), tuple(results), *_verdict(steps[-1]))
-
-
-def _density(fit: Fit, quantity: Quantity, prior: PriorLike) -> Density:
-    if isinstance(prior, str) and prior == "auto":
-        chosen = posterior(fit.likelihood, prior, quantity).prior
-        assert isinstance(chosen, Prior)
-        return chosen.density
-    found = explicit_density(fit.design, prior)
-    return found or rules.derive(fit.design, str(prior), quantity, fit.likelihood)
 
 
 def _log_mass(fit: Fit, density: Density, quantity: Quantity) -> float:

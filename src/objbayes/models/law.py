@@ -10,13 +10,16 @@ import numpy as np
 
 from objbayes.errors import ModelError, NoPriorError
 from objbayes.models.atoms import atom_quantile, atom_rule
+from objbayes.models.counts import count_root
 from objbayes.models.fences import hidden_ends
 from objbayes.models.form import Form
 from objbayes.models.kinks import kinks, split_rule
 from objbayes.models.rules import Rule, scalar_quantile, scalar_rule, vector_rule
 from objbayes.models.structure import (
+    Independent,
     find_structure,
     triangular_root,
+    upper_triangle,
     weighted_scores,
     with_rare_bias,
 )
@@ -129,6 +132,10 @@ class Law:
             )
         if self.form.model.information is not None:
             return self._declared_root(given)
+        if self._count_root is not None:
+            root = stack(self._count_root(*given), given[0].shape).T.reshape(given.shape[1], -1, d)
+            error = np.where(np.isfinite(root).all((1, 2)), 0.0, np.inf)
+            return upper_triangle(root), error
         standard = self.standardised(given)[0]
         distinct, index = np.unique(np.nan_to_num(standard), axis=1, return_inverse=True)
         root, error = map(
@@ -139,6 +146,11 @@ class Law:
         steps = stack(self.symmetry.placement(*frame)[d:], given[0].shape)
         error = np.where(np.isfinite(standard).all(0), error[index.ravel()], np.inf)
         return root[index.ravel()] / steps.T[:, None], error
+
+    @cached_property
+    def _count_root(self) -> Program | None:
+        found = self.structure
+        return count_root(self.form, found.parts) if isinstance(found, Independent) else None
 
     @cached_property
     def _vanishing(self) -> Vanishing:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from objbayes.errors import ModelError, unknown_name
-from objbayes.models.domains import Domain, Vector, real
+from objbayes.models.domains import Domain, Simplex, Vector, real
 from objbayes.models.space import Declared, Space
 from objbayes.numerics.memo import Memo
 
@@ -18,6 +18,14 @@ if TYPE_CHECKING:
     from objbayes.models.likelihood import Likelihood
 
 Function = Callable[..., Any]
+
+MOST_PARAMETERS = 200
+
+
+def _size(declared: Declared) -> int:
+    if isinstance(declared, Vector):
+        return len(declared.items)
+    return declared.size if isinstance(declared, Simplex) else 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +81,12 @@ class Model:
             raise ModelError(
                 f"support is {support!r}. Give a domain such as ob.positive or ob.between(a, b), a "
                 "list of domains, or a function of the parameters that returns (low, high)."
+            )
+        count = sum(map(_size, self.parameters.values()))
+        if count > MOST_PARAMETERS:
+            raise ModelError(
+                f"The model has {count:,} parameters; the limit is {MOST_PARAMETERS}. For many "
+                "similar units use ob.hierarchical, and for many cells ob.multinomial."
             )
         object.__setattr__(self, "parameters", dict(self.parameters))
         _ = self.space

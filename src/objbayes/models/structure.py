@@ -52,10 +52,15 @@ def triangular_root(scores: Scores) -> tuple[Array, Array]:
     # A row of a design may say nothing about some parameter; its column is then exactly 0.
     error = np.where((size == 0) & (bias == 0), 0.0, (np.abs(bias) + doubt) / size).max(0)
     error += 1e-2 * np.abs(np.expm1(log_mass))
-    rows = np.nan_to_num(rows, posinf=0.0, neginf=0.0)
-    if rows.shape[1] < len(size):
-        rows = np.pad(rows, [(0, 0), (0, len(size)), (0, 0)])
-    return np.asarray(np.linalg.qr(rows, mode="r")), np.nan_to_num(error, nan=np.inf)
+    return upper_triangle(rows), np.nan_to_num(error, nan=np.inf)
+
+
+def upper_triangle(rows: Array) -> Array:
+    """Return R, of shape (P, d, d), with the same sums of squares and products as `rows`."""
+    rows, d = np.nan_to_num(rows, posinf=0.0, neginf=0.0), rows.shape[2]
+    if rows.shape[1] < d:
+        rows = np.pad(rows, [(0, 0), (0, d), (0, 0)])
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 class Normal:
@@ -120,7 +125,7 @@ class Independent:
     """An observation whose log density is a sum of one part for each item, and a constant."""
 
     def __init__(self, form: Form, parts: list[Expr], rest: Expr) -> None:
-        given = [*form.u, *form.c]
+        given, self.parts = [*form.u, *form.c], parts
         self.form, self._rest = form, Program([rest, *(derivative(rest, u) for u in form.u)], given)
         self._items = [
             (

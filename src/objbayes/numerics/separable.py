@@ -11,7 +11,7 @@ from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, scatter
 from objbayes.numerics.symbolic import Expr, Operation, Program, constant, variable, variables
 from objbayes.numerics.symbolic.expression import ordered
-from objbayes.numerics.symbolic.functions import asinh, exp, expm1, maximum, minimum, seamless
+from objbayes.numerics.symbolic.functions import asinh, exp, expm1, maximum, minimum
 from objbayes.numerics.tables import Table, tabulated
 
 # Maps points (d, N) to values (..., N), with NaN where it cannot be computed accurately.
@@ -34,6 +34,20 @@ class Inexact(Operation):
 def marked_error(expression: Expr) -> float:
     """Add up the errors that are marked in `expression`."""
     return sum(node.op.error for node in ordered([expression]) if isinstance(node.op, Inexact))
+
+
+@dataclass(frozen=True, eq=False)
+class Continued(Operation):
+    """Its first argument: a function of the second, extrapolated beyond `low` and `high`."""
+
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def continuations(expression: Expr) -> list[tuple[Expr, float, float]]:
+    """Return the argument of each table in `expression`, and the range in which it is computed."""
+    nodes = ordered([expression])
+    return [(n.args[1], n.op.low, n.op.high) for n in nodes if isinstance(n.op, Continued)]
 
 
 def trial_points(anchor: Array) -> Array:
@@ -191,7 +205,10 @@ def _whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
             outward = side * a[::side]
             picked.insert(0, max(np.searchsorted(outward, outward[picked[0]] - 0.24) - 1, 0))
         result = result + _tail(function, a[::side][picked], values[::side][picked], side, x)
-    return seamless(result)
+    mark = Continued(
+        "seamless", lambda value, x: value, (lambda *_: 1,), smooth=True, low=at[0], high=at[-1]
+    )
+    return mark(result, x)
 
 
 def _tabulable(table: Table, a: Array, origin: float) -> Array:

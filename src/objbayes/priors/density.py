@@ -1,16 +1,18 @@
 """What every rule returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.functions import trace_scalar
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.separable import marked_error
-from objbayes.numerics.symbolic import Expr
+from objbayes.numerics.separable import continuations, marked_error
+from objbayes.numerics.symbolic import Expr, constant
 from objbayes.numerics.symbolic.sums import collected
+
+_ORDINARY = 2.0  # in u
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,21 @@ class Density:
         if chart is self.chart and self.in_chart is not None:
             return self.in_chart
         return chart.from_u(self.log) + chart.log_jacobian
+
+
+def with_reach(design: Design, density: Density) -> Density:
+    """Add a note where the prior is only extrapolated at ordinary values of a parameter."""
+    space, notes = design.space, list(density.notes)
+    for x, *ends in continuations(density.log):
+        if x in space.u and (domain := space.domains[space.u.index(x)]).transformed:
+            name = space.names[space.u.index(x)]
+            notes += [
+                f"The information cannot be computed for {name} {side} "
+                f"{domain.constrain(constant(end)).value:.3g}, where the prior is extrapolated."
+                for side, end in zip(("below", "above"), ends, strict=True)
+                if abs(end) < _ORDINARY
+            ]
+    return replace(density, notes=tuple(dict.fromkeys(notes))) if notes else density
 
 
 def constant_prior(design: Design) -> Density:

@@ -14,8 +14,8 @@ import numpy as np
 from objbayes.models.domains import positive
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.separable import continuations
 from objbayes.numerics.symbolic import Expr, Program
-from objbayes.numerics.symbolic.expression import ordered
 from objbayes.priors.blocks import CENTRE, independent_blocks, resolution
 from objbayes.priors.density import Density
 from objbayes.priors.formula.factors import SMALL, Factor, boundary_factors, exact, further_factors
@@ -124,12 +124,13 @@ def closed_form(space: Space, density: Density) -> ClosedForm | None:
 
 def _continued(log: Expr, space: Space) -> Callable[[Array], Array]:
     """Return a test for points past the end of a table, where the prior is only extrapolated."""
-    tables = [node for node in ordered([log]) if node.op is not None and node.op.name == "table"]
-    program = Program([argument for table in tables for argument in table.args], space.u)
+    tables = continuations(log)
+    program = Program([argument for argument, *_ in tables], space.u)
+    low, high = np.reshape([ends for _, *ends in tables], (-1, 2)).T[:, :, None]
 
     def test(u: Array) -> Array:
-        here, beside = (stack(program(*x), u[0].shape) for x in (u, u + 1e-3 * scatter(len(u), 1)))
-        return np.asarray((here == beside).any(0))
+        arguments = stack(program(*u), u[0].shape)
+        return np.asarray(((arguments < low) | (arguments > high)).any(0))
 
     return test
 

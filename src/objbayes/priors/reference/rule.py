@@ -79,10 +79,12 @@ def _groups(design: Design, order: Order) -> list[list[Quantity]]:
         if not group:
             raise ModelError(f"order={order!r} has an empty group. Remove it.")
         groups.append(group)
-    if sum(map(len, groups)) > len(design.space):
+    values = [quantity.value for group in groups for quantity in group]
+    if len(values) > min(len(design.space), len(set(values))):
         raise ModelError(
-            f"order={order!r} lists more than the {len(design.space)} free parameters of "
-            f"{design.model!r}. Name each once, and leave out the last cell of a simplex."
+            f"order={order!r} repeats an item, or lists more than the {len(design.space)} free "
+            f"parameters of {design.model!r}. Name each once, and leave out the last cell of a "
+            "simplex."
         )
     return groups
 
@@ -98,18 +100,15 @@ def _frames(design: Design, listed: list[Quantity], sets: Sets | None) -> list[F
     """Return the candidate coordinates, beginning with any in which `sets` are boxes."""
     if len(design.space) == 1:  # every function of the parameter has the same prior
         return [Frame.declared(design)]
-    for quantity in listed:
-        tables = (n for n in ordered([quantity.v]) if n.op and n.op.name in _INTEGRALS)
-        if (
-            any(sum(a.value is None for a in table.args) > 1 for table in tables)
-            and not design.model.law.symmetry.generators
-        ):
-            raise NoPriorError(
-                f"The reference prior for {quantity.name} in {design.model!r} is out of reach, "
-                "because the quantity is an integral that varies with several parameters. Write it "
-                "as a formula, or use prior='auto'."
-            )
-    found = list(frames(design, listed))
+    integral = next(filter(_is_integral, listed), None)
+    hopeless = integral is not None and not design.model.law.symmetry.generators
+    found = [] if hopeless else list(frames(design, listed))
+    if integral is not None and not found:
+        raise NoPriorError(
+            f"The reference prior for {integral.name} in {design.model!r} is out of reach, "
+            "because the quantity is an integral that varies with several parameters. Write it "
+            "as a formula, or use prior='auto'."
+        )
     if sets is not None:
         plain = [*design.space.u, *(q.v for q in listed)]
         extra = [q for q in sets.quantities if q.v not in plain]
@@ -124,6 +123,12 @@ def _frames(design: Design, listed: list[Quantity], sets: Sets | None) -> list[F
             "parameters with order=."
         )
     return found
+
+
+def _is_integral(quantity: Quantity) -> bool:
+    """Say whether the quantity is an integral that varies with several parameters."""
+    nodes = (n for n in ordered([quantity.v]) if n.op and n.op.name in _INTEGRALS)
+    return any(sum(a.value is None for a in node.args) > 1 for node in nodes)
 
 
 def _shortcut(orderings: list[Ordering], first: Quantity, sets: Sets | None) -> Density | None:

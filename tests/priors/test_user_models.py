@@ -1,0 +1,82 @@
+"""Awkward user-written models: tabulated summaries, counts, and the reach of the information."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.scipy.special import betaln, gammaln
+from priors.catalogue_models import P, R, U, poisson_term
+from scipy import special, stats
+
+import objbayes as ob
+
+
+def test_the_information_of_counts_is_exact_far_out():
+    def logpdf(y, rate, p):
+        ways = gammaln(8.0) - gammaln(y[1] + 1) - gammaln(8 - y[1])
+        return poisson_term(y[0], rate * p) + ways + y[1] * jnp.log(p) + (7 - y[1]) * jnp.log1p(-p)
+
+    model = ob.Model(logpdf, {"rate": P, "p": U}, [ob.counts, ob.integers(0, 7)])
+    u = np.array([[0.3, 45.0, -30.0, 4.0], [-1.0, 2.0, -9.0, 12.0]])
+    root, error = model.law.information_root(u)
+    mean, p, q = np.exp(u[0]) * special.expit(u[1]), special.expit(u[1]), special.expit(-u[1])
+    expected = np.array([[mean, mean * q], [mean * q, mean * q * q + 7 * p * q]])
+    assert np.moveaxis(root.mT @ root, 0, -1) == pytest.approx(expected, rel=1e-6, abs=0)
+    assert (error == 0).all()
+
+
+def test_a_beta_binomial_written_with_jax_betaln():
+    def logpdf(y, a, b):
+        ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
+        return ways + betaln(y + a, 12 - y + b) - betaln(a, b)
+
+    model = ob.Model(logpdf, {"a": P, "b": P}, ob.integers(0, 12))
+    y = stats.betabinom(12, 2, 3).ppf((np.arange(30) + 0.5) / 30)
+    shape = ob.fit(model, y)["a"]
+    # The independence prior is level in the binomial limit, where the likelihood is too.
+    assert shape.prior.rule == "jeffreys"
+    assert shape.interval().low < 2 < shape.interval().high
+
+
+def test_a_tabulated_mean_agrees_with_its_formula():
+    def logpdf(y, a, b):
+        return jnp.log(a * b) + (a - 1) * jnp.log(y) + (b - 1) * jnp.log1p(-(y**a))
+
+    def mean(a, b):
+        return b * jnp.exp(gammaln(1 + 1 / a) + gammaln(b) - gammaln(1 + 1 / a + b))
+
+    y = stats.beta(2, 3).ppf((np.arange(25) + 0.5) / 25)
+    fit = ob.fit(ob.Model(logpdf, {"a": P, "b": P}, U), y, prior=lambda a, b: -jnp.log(a * b))
+    tabulated, exact = fit["mean"], fit[mean]
+    tolerance = tabulated.error + exact.error
+    assert tabulated.cdf(exact.interval()) == pytest.approx([0.025, 0.975], abs=tolerance)
+
+
+def test_a_prior_says_where_the_information_ends():
+    def logpdf(y, k, scale, start):
+        x = (y - start) / scale
+        return jnp.log(k / scale) + (k - 1) * jnp.log(x) - x**k
+
+    model = ob.Model(logpdf, {"k": P, "scale": P, "start": R}, lambda start: (start, jnp.inf))
+    assert any("for k below 2" in note for note in ob.prior(model, "jeffreys").notes)
+    assert ob.prior("student_t", "jeffreys").notes == ()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ob.prior("normal").logpdf(mu="a", sigma=1), "cannot read"),
+        (lambda: ob.prior("normal").logpdf(mu=[1, 2], sigma=[1, 2, 3]), "broadcast"),
+        (lambda: ob.prior("normal", of="mu", order=["sigma"]), "Both of= and order="),
+        (lambda: ob.prior("normal", order=["mu", "mu"]), "repeats an item"),
+        (lambda: ob.expected_information("bernoulli", rng="x"), "rng is 'x'"),
+        (lambda: ob.propriety(ob.fit("poisson", [1, 2]))["mu"], "Unknown quantity"),
+        (lambda: ob.Model(poisson_term, {"m": ob.vector(R, 3000)}), "the limit is 200"),
+    ],
+)
+def test_mistakes_are_explained(call, message):
+    with pytest.raises(ob.ModelError, match=message):
+        call()
+
+
+def test_the_density_is_zero_on_the_boundary():
+    assert ob.prior("normal").logpdf(mu=0, sigma=[0, np.inf, -1]).tolist() == [-np.inf] * 3
