@@ -14,7 +14,7 @@ from benchmarks.harness import Row, process, warm
 from objbayes.cli.files import read_sheet
 
 
-def command(words, repeats=3):
+def command(words, repeats=2):
     return process("-m", "objbayes", *words.split(), repeats=repeats)
 
 

@@ -37,6 +37,13 @@ def tidy(cell: str) -> str:
     return signed if is_number(signed := plain.translate(_MINUS)) else plain
 
 
+def tidy_column(column: list[str]) -> list[str]:
+    """Tidy each cell, unless one look at them all shows that none needs it."""
+    text = "".join(column)
+    plain = text.isascii() and text.isprintable() and " " not in text
+    return column if plain else list(map(tidy, column))
+
+
 def is_number(cell: str) -> bool:
     """Say whether a cell is a number with either decimal mark."""
     return bool(_NUMBER["."].fullmatch(cell) or _NUMBER[","].fullmatch(cell))
@@ -65,5 +72,6 @@ def plain_numbers(column: Sequence[str], mark: str) -> list[float] | None:
     """Read a whole column at once; None unless every cell is a number with no other mark."""
     if re.fullmatch(rf"[-+0-9eE{mark}]*", "".join(column)):
         with suppress(ValueError):
-            return [float(cell.replace(",", ".")) for cell in column]
+            pointed = column if mark == "." else [cell.replace(",", ".") for cell in column]
+            return list(map(float, pointed))
     return None

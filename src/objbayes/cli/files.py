@@ -133,7 +133,8 @@ class Sheet:
     def _decimal_mark(self, name: str) -> str:
         """Return a column's decimal mark. Only its own cells can show that one marks thousands."""
         column = self.columns[name]
-        present = {mark for mark in ".," if mark in "".join(column)}
+        text = "".join(column)
+        present = {mark for mark in ".," if mark in text}
         if present <= {self.mark}:
             return self.mark or "."
         if proved := next(filter(None, map(cells.proved_mark, column)), None):
@@ -199,7 +200,7 @@ def read_sheet(source: str) -> Sheet:
     header, rows = layout.split(grid)
     lines, columns, repeated = list(rows), dict[str, list[str]](), set[str]()
     for i in range(len(rows[lines[0]])):
-        column = [cells.tidy(row[i]) for row in rows.values()]
+        column = cells.tidy_column([row[i] for row in rows.values()])
         name = " ".join(header[i].split()) if header else ""
         if name in columns:
             repeated.add(name)

@@ -29,7 +29,8 @@ def split(grid: Grid) -> tuple[list[str], Rows]:
     first = islice(rows.items(), preamble, preamble + SAMPLED)
     top = {line: list(map(cells.tidy, row)) for line, row in first}
     names = _header_line(top)
-    asides = {line for line, row in rows.items() if line < names or _is_remark(row)}
+    marked = (line for line, row in rows.items() if "#" in row[0] and _is_remark(row))
+    asides = {*marked, *takewhile(lambda line: line < names, rows)}
     if names and names + 1 in top and _units(top[names + 1]):
         asides.add(names + 1)
     _say_left_out(source, {line: rows.pop(line) for line in sorted(asides - {names})})

@@ -5,8 +5,7 @@ import io
 import re
 import warnings
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 import click
@@ -17,9 +16,10 @@ from objbayes.errors import DataError, unknown_name
 LARGEST_FILE = 200_000_000  # bytes, and of a workbook once it is unpacked
 MOST_CELLS = 10_000_000
 SAMPLED = 200  # rows from which the form of a file is judged
+_SAMPLED_TEXT = 1_000_000  # characters in which those rows are sought
 _SEPARATORS = ",;\t|"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_WRAPPING = re.compile(r'```.*|"?sep=."?')
+_WRAPPING = re.compile(r'^(```.*|"?sep=.".*|sep=.*)$', re.MULTILINE)  # a code fence, or for Excel
 
 Rows = dict[int, list[str]]
 
@@ -61,18 +61,16 @@ def _check_size(source: str, size: int = 0, cells: int = 0) -> None:
         )
 
 
-def _lines(text: str) -> Iterator[str]:
-    """Yield the lines, with a code fence or Excel's "sep=" line made blank."""
-    for line in io.StringIO(text, newline=None):
-        yield "\n" if _WRAPPING.match(line) else line
-
-
 def _text_grid(source: str, text: str) -> Grid:
-    filled = (line.strip(" \n\0") for line in _lines(text) if line.strip() and line[:2] != "# ")
-    separator = _separator(source, list(islice(filled, SAMPLED)))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "```" in text or "sep=" in text:
+        text = _WRAPPING.sub("", text)
+    top = (line.strip(" \0") for line in text[:_SAMPLED_TEXT].split("\n"))
+    sample = [line for line in top if line.strip() and not line.startswith("# ")]
+    separator = _separator(source, sample[:SAMPLED])
     delimiter = separator or "\x1f"
-    _check_size(source, cells=text.count(delimiter) + max(text.count("\n"), text.count("\r")))
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    _check_size(source, cells=text.count(delimiter) + text.count("\n"))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, line = {}, 1
     try:
         for row in reader:
