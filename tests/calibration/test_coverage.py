@@ -198,6 +198,14 @@ def test_the_percentile_bootstrap_of_an_exponential_mean():
     )
 
 
+def test_the_coverage_of_an_angle_does_not_depend_on_where_the_circle_is_cut():
+    model, methods = ob.family("von_mises", kappa=4), ["auto", "rstar", "bootstrap"]
+    study = ob.coverage(model, at={"mu": 3.1}, n=8, methods=methods, replicates=60)
+    for method in methods:
+        assert_rate(study[method].coverage, 60, 0.95)
+        assert study[method].length < 1
+
+
 def test_the_bootstrap_needs_no_regular_likelihood():
     """No resample of a uniform exceeds the largest value, so the truth is always above."""
     study = ob.coverage("uniform", at={"theta": 2}, n=6, methods="bootstrap", replicates=10)

@@ -46,5 +46,5 @@ def calibrated_levels(marginal: Marginal, probabilities: Any, rng: Any = None) -
 
 def calibrated_limits(prior: Any, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
     """Return the calibrated interval of each replicate of a study."""
-    shared = SharedLevels(trial.data, solved(prior, trial.data), float(trial.truth), rng)
+    shared = SharedLevels(trial.data, solved(prior, trial.data), trial.truth, rng)
     return shared.limits(level, partial(_solver, quantity=trial.data.quantity))

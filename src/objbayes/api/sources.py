@@ -102,10 +102,10 @@ class Source:
         else:
             likelihood = subject.simulate(self.u, count, rng)
         samples = Samples(likelihood, subject.quantity, subject.simulate)
-        if not np.isfinite(truth := float(samples.value(self.u))):
+        if not np.isfinite(truth := samples.truth(self.u)).all():
             raise ModelError(
-                f"{samples.quantity.name} is {truth} at {subject.design.space.describe(self.u)}, "
-                "so no interval can cover it. Choose other true values, or another quantity."
+                f"{samples.quantity.name} is {truth[0]} at {subject.design.space.describe(self.u)}"
+                ", so no interval can cover it. Choose other true values, or another quantity."
             )
         groups = None if self.grouping is None else self.grouping(likelihood)
         return Trial(samples, truth, weights, groups)

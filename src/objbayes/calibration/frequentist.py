@@ -6,6 +6,7 @@ import numpy as np
 
 from objbayes.asymptotics.methods import approximation
 from objbayes.asymptotics.profile import Profile
+from objbayes.asymptotics.regularity import NotApplicableError
 from objbayes.calibration.experiment import Trial
 from objbayes.calibration.samples import Samples, pieces, tail_probabilities
 from objbayes.calibration.tally import Limits, reason
@@ -16,6 +17,7 @@ from objbayes.posterior.optimum import maximum_likelihood
 from objbayes.priors.density import Density
 
 _BEYOND = 5  # resamples outside each limit of the bootstrap: 199 in all at the level 0.95
+_ENDS_EARLY = NotApplicableError("the profile or the formula fails before it reaches a limit")
 _HUGE = np.finfo(float).max / 4  # stands for an infinite estimate, so that quantiles interpolate
 
 
@@ -33,8 +35,9 @@ def asymptotic_limits(
     """Return the limits of Wald's method, the profile likelihood, r* or an expansion."""
     found = approximation(_profile(trial.data), method, prior)
     low, centre, high = found.quantile(tail_probabilities(level))
-    cdf = found.tails(np.full((1, 1), trial.truth))[0, 0]
-    return Limits(low, high, centre, cdf, _reasons(found.failures))
+    cdf = found.tails(np.atleast_2d(trial.truth))[0, 0]
+    lost = dict.fromkeys(np.flatnonzero(np.isnan(low + high)).tolist(), _ENDS_EARLY)
+    return Limits(low, high, centre, cdf, _reasons({**lost, **found.failures}))
 
 
 def _estimates(likelihood: Likelihood) -> Array:
@@ -65,7 +68,8 @@ def bootstrap_limits(method: str, trial: Trial, level: float, rng: np.random.Gen
             samples.simulate(u[:, some], len(some) * count, rng)
             for count in pieces(draws, samples.batch)
         )
-        values = samples.value(np.hstack([*map(_estimates, again)])).reshape(draws, len(some)).T
+        estimates = np.hstack([*map(_estimates, again)]).reshape(len(u), draws, len(some))
+        values = samples.value(estimates, near=u[:, None, some]).T
         known = np.isnan(values).mean(1) < 0.5
         if known.any():
             kept = values[known].clip(-_HUGE, _HUGE)

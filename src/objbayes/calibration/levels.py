@@ -52,15 +52,16 @@ def _scores(
 
     They are drawn `counts` at a time. The score is NaN where there is no posterior.
     """
-    truth, draws = float(samples.value(u)), sum(counts)
 
     def simulated(number: int) -> tuple[Array, int]:
-        found = solve(samples.simulate(u, counts[number], np.random.default_rng([seed, number])))
+        drawn = samples.simulate(u, counts[number], np.random.default_rng([seed, number]))
+        found = solve(drawn)
         inaccurate = sum(isinstance(error, AccuracyError) for error in found.failures.values())
-        return found.cdf(truth), inaccurate
+        return found.cdf(replace(samples, likelihood=drawn).truth(u)), inaccurate
 
+    draws = sum(counts)
     cdf, inaccurate = np.full(draws, np.nan), (0,)
-    if np.isfinite(truth):
+    if np.isfinite(samples.value(u)):
         with closing(results(simulated, range(len(counts)), executor)) as parts:
             cdfs, inaccurate = zip(*parts, strict=True)
         cdf = np.concatenate(cdfs)
@@ -116,7 +117,7 @@ class SharedLevels:
 
     samples: Samples
     found: Posteriors
-    truth: float
+    truth: Array | float
     rng: np.random.Generator
 
     def limits(self, level: float, solver: Callable[[Density], Solver]) -> Limits:

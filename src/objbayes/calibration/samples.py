@@ -36,11 +36,22 @@ class Samples:
         return len(self.likelihood.members)
 
     @quietly
-    def value(self, u: Array) -> Array:
-        """Return the quantity at points u of shape (d, ...)."""
+    def value(self, u: Array, near: Array | None = None) -> Array:
+        """Return the quantity at points u (d, ...), with any angle on the turn nearest `near`."""
+        angles = [domain.periodic for domain in self.likelihood.design.space.domains]
+        if near is not None and any(angles):
+            u = u.copy()
+            u[angles] += 2 * np.pi * np.round((near - u)[angles] / (2 * np.pi))
         design, value = self.likelihood.design, self.quantity.value
         program = design.memo.get(("program", value), lambda: Program([value], design.space.u))
         return np.asarray(stack(program(*u), u[0].shape)[0])
+
+    def truth(self, u: Array) -> Array:
+        """Return the quantity at one point u as each data set sees it.
+
+        An angle is reported within half a turn of the data's mean direction.
+        """
+        return self.value(np.repeat(u[:, None], len(self), axis=1), self.likelihood.summary[0][0])
 
     def draws_for(self, tail: float, beyond: int) -> int:
         """Return the number of simulations of which `beyond` fall in a tail, within the limits."""
