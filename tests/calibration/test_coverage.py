@@ -155,6 +155,14 @@ def test_groups_of_counts_are_enumerated():
     )
 
 
+def test_a_group_is_studied_without_the_groups_that_it_does_not_involve():
+    design = ob.design(groups=dict.fromkeys("abcd", 5))
+    at = {f"{name}[{group}]": 1.0 for name in ("mu", "sigma") for group in "abcd"}
+    methods = {"auto": "auto", "student": lambda y, level: student(y[5:10], level)}
+    study = ob.coverage("normal", at=at, design=design, of="mu[b]", methods=methods, replicates=50)
+    assert study["auto"].mean_length == pytest.approx(study["student"].mean_length, rel=2e-4)
+
+
 def test_a_function_of_the_order_is_simulated_and_its_errors_are_counted():
     def first(y):
         return 0, 1 / int(y[0])

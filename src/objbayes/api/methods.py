@@ -23,6 +23,7 @@ from objbayes.errors import ModelError, unknown_name
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
+from objbayes.models.subgroups import involved
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.marginal import affordable
 from objbayes.priors import wasserman
@@ -80,7 +81,12 @@ def solved(prior: Any, samples: Samples) -> Posteriors:
 
 def credible_limits(prior: Any, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
     """Return the equal-tailed interval and the median of each posterior."""
-    found = solved(prior, trial.data)
+    samples: Samples = trial.data
+    if isinstance(prior, str):
+        likelihood, quantity = involved(samples.likelihood, samples.quantity)
+        if likelihood is not samples.likelihood:
+            samples = Samples(likelihood, quantity, samples.simulate)
+    found = solved(prior, samples)
     return found.limits(tail_probabilities(level), found.cdf(trial.truth))
 
 
