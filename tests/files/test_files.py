@@ -51,6 +51,7 @@ SAME = {
     "CR": CLEAN.replace("\n", "\r"),
     "Windows code page": CLEAN.replace("year", "année").encode("cp1252"),
     "title": "Sea levels at Port Pirie\n" + CLEAN,
+    "title over decimal commas": "Sea levels, Port Pirie\n" + COMMAS,
     "padded title": "Sea levels, 1923 to 1926;\n;\n" + COMMAS,
     "title with a comma": "Sea levels, Port Pirie\n\n" + CLEAN,
     "export details": "sep=;\n# exported today\n" + SEMICOLONS,
@@ -100,6 +101,7 @@ REFUSED = {
     "y,y\n1,2\n3,4\n": "two columns called 'y'",
     "y\nn/a\n1\n2\n": "line 2 .* 'n/a'",
     "y\n<0.5\n1\n2\n": "line 2 .* '<0.5'",
+    "y\n<LOD\n1\n2\n": "line 2 .* '<LOD'",
     "y\nabout 3\n1\n2\n": "line 2 .* 'about 3'",
     "y\n1\n1_000\n": "line 3 .* '1_000'",
     'x,y\n1,"2\n3,4\n': "quotes",
@@ -141,6 +143,11 @@ def test_doubtful_files_are_refused_with_the_cause(read, content, message):
 @pytest.mark.parametrize("gap", ["\n", " ", ", "])
 def test_coincidences_are_not_taken_for_totals_or_names(read, values, gap):
     assert read(gap.join(map(str, values))).numbers(None, "--y") == values
+
+
+def test_a_label_that_reads_as_a_number_does_not_move_the_header(read):
+    labels = ["oak", "ash", "none", "7", "elm"]
+    assert read("\n".join(["tree", *labels])).labels("tree", "--label") == labels
 
 
 def test_a_column_of_answers_needs_no_header(read):

@@ -20,7 +20,8 @@ _TO_PYTHON = {
 MISSING = re.compile(r"[-.?]*|n\.?/?a\.?|#n/a|nan|null|none|missing", re.IGNORECASE)
 INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 LIMIT = re.compile(r"([<>]=?|[≤≥]) *(.+)")
-_OTHER_STAND_IN = re.compile(r"n\.?/?d\.?|#[a-z/0]+[!?]|##+", re.IGNORECASE)  # or Excel's errors
+# Values beyond a detection limit, and a spreadsheet's errors.
+_OTHER_STAND_IN = re.compile(r"[<>≤≥].+|n\.?/?d\.?|bdl|trace|#[a-z/0]+[!?]|##+", re.IGNORECASE)
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 AMOUNT = re.compile(r"(^|[\s($€£~])[-+.]?\d")  # a number among words or units
 
@@ -51,10 +52,13 @@ def is_number(cell: str) -> bool:
 
 def is_observation(cell: str) -> bool:
     """Say whether a cell is a number, or stands in for one as "n/a" and "<0.5" do."""
-    if limit := LIMIT.fullmatch(cell):
-        return is_number(limit[2])
     stand_ins = (pattern.fullmatch(cell) for pattern in (MISSING, INFINITE, _OTHER_STAND_IN))
     return bool(cell) and (is_number(cell) or any(stand_ins))
+
+
+def mostly_numbers(column: Sequence[str]) -> bool:
+    """Say whether a column holds anything, and at least half of that is observations."""
+    return 2 * sum(map(is_observation, column)) >= sum(map(bool, column)) > 0
 
 
 def proved_mark(cell: str) -> str | None:

@@ -112,7 +112,7 @@ class Sheet:
         """Return a covariate: numbers if at least half of its cells are, and otherwise labels."""
         column = self.columns[self.find(name, option)]
         sample = _sample(column)
-        numeric = 2 * sum(map(cells.is_observation, sample)) >= len(sample)
+        numeric = cells.mostly_numbers(sample)
         if not numeric and all(map(cells.AMOUNT.search, sample)):
             numeric = len(set(column)) > max(len(column) / 2, 2)  # amounts, written with units
         return self.numbers(name, option) if numeric else self.labels(name, option)

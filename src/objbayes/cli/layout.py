@@ -59,15 +59,13 @@ def _say_left_out(source: str, rows: Rows) -> None:
 def _header_line(top: Rows) -> int:
     """Return the line that names the columns, or 0 if there is none."""
     numeric = [row for row in top.values() if any(map(cells.is_observation, row))]
-    if not numeric:  # a table of labels alone
+    if 2 * len(numeric) < len(top) and top[max(top)] not in numeric:  # a table of labels
         line, row = next(iter(top.items()))
         return 0 if all(cell.lower() in cells.TRUTH for cell in row) else line
     later = numeric[len(numeric) // 2 :]
     width = Counter(map(len, later)).most_common(1)[0][0]
     columns = list(zip(*(row for row in later if len(row) == width), strict=True))
-    of_numbers = {
-        i for i, c in enumerate(columns) if 2 * sum(map(cells.is_observation, c)) > len(c)
-    }
+    of_numbers = {i for i, column in enumerate(columns) if cells.mostly_numbers(column)}
 
     def is_heading(line: int) -> bool:
         held = [cell for i, cell in enumerate(top[line]) if i in of_numbers and cell]
