@@ -146,11 +146,9 @@ def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
 def interpolated(function: Costly, values: Array, x: Sequence[Expr], tolerance: float) -> Expr:
     """Return a spline through the lattice `values`, or else finer tiles, with its error marked."""
     spline, error = from_lattice(function, values, x)
-    return _marked(spline, error) if error < tolerance else _tiled(function, x)
-
-
-def _tiled(function: Costly, x: Sequence[Expr]) -> Expr:
-    return _marked(tabulated(function, list(x), 1e-7), _TILE_ERROR)
+    if error < tolerance:
+        return _marked(spline, error)
+    return _marked(tabulated(function, list(x)), _TILE_ERROR)
 
 
 def _marked(expression: Expr, error: float) -> Expr:
