@@ -18,6 +18,7 @@ LEVELS = np.array([0.001, 0.025, 0.5, 0.975])
 EXPECTED = ("answered", "checked", "too little data", "collinear")
 PATIENCE = 10  # seconds
 PRIORS = ["auto"] * 5 + ["bss", "constant", "reference", "overall_jeffreys", "berger_deely"]
+FORMS = ["full", "diagonal", "diagonal", "missing", "df", "raw", "pooled"]
 
 
 class Fault(Exception):
@@ -56,6 +57,8 @@ def estimates(rng, m):
             y[0] += se[0] * 10 ** rng.uniform(1, 8)
         case 2:
             y = np.round(y)
+        case 3:
+            se[0] *= 10 ** rng.uniform(-6, 6)
     y += rng.choice([0, 0, 1e3, 1e9]) * se.min()
     unit = 10.0 ** rng.choice([0, 0, -100, -9, 9, 100])
     return unit * y, unit * se
@@ -121,7 +124,7 @@ def cells(rng):
 
 
 def sampled(rng):
-    m, form = rng.choice([2, 3, 4, 6, 12]), rng.choice(["full", "diagonal", "df", "raw", "pooled"])
+    m, form = rng.choice([2, 3, 4, 6, 12]), rng.choice(FORMS)
     y, se = np.transpose([estimates(rng, m) for _ in range(2)], (1, 2, 0))
     yield f"m={m} {form} se={se.min(0)}..{se.max(0)} range={np.ptp(y, axis=0)}"
     options, names = {"draws": 2000}, ["mu", "tau", "theta[0]"]
@@ -131,6 +134,11 @@ def sampled(rng):
         meta = ob.hierarchical(rows, groups=groups, pooled=form == "pooled", **options)
     elif form == "df":
         meta = ob.hierarchical(y[:, 0], se[:, 0], df=rng.choice([1, 3, 50]), **options)
+    elif form == "missing":
+        y[1:][rng.random(m - 1) < 0.3, 1] = np.nan
+        x = covariates(rng, m)
+        meta = ob.hierarchical(y, se, covariates=x if x.size else None, **options)
+        names = ["mu[1]", "tau[1]", "theta[1,1]"]
     else:
         r = rng.choice([0, 0.5, -0.99]) * (form == "full")
         cov = se[:, None] * se[:, :, None] * np.array([[1, r], [r, 1]])

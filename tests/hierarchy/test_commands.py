@@ -18,14 +18,21 @@ def run(line, text=None):
     return json.loads(result.stdout)["quantities"]
 
 
-def test_meta_finds_the_usual_columns_without_importing_jax():
+def in_a_light_process(arguments, text=""):
     code = (
         "import sys; from objbayes.cli.main import main;"
-        "main(['meta', 'example:eight_schools', '--json'], standalone_mode=False);"
-        "assert not {'jax', 'pandas', 'scipy.stats'} & set(sys.modules)"
+        f"main({[*arguments, '--json']}, standalone_mode=False);"
+        "assert not {'jax', 'pandas', 'scipy.stats', 'scipy.linalg'} & set(sys.modules)"
     )
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
-    found = json.loads(out)["quantities"]
+    return json.loads(subprocess.check_output([sys.executable, "-c", code], input=text, text=True))
+
+
+def test_multinomial_needs_no_slow_import():
+    assert in_a_light_process(["multinomial", "-"], "count\n3\n0\n1\n")["n"] == 4
+
+
+def test_meta_finds_the_usual_columns_without_a_slow_import():
+    found = in_a_light_process(["meta", "example:eight_schools"])["quantities"]
     assert_allclose(found["tau"]["median"], 5.2277, atol=1e-4)
     assert "theta[7]" in found
 

@@ -117,6 +117,21 @@ def test_a_million_observations_in_a_billion_cells():
     )
 
 
+def test_huge_equal_counts():
+    cell = ob.multinomial([3 * 10**9] * 3)["p[0]"]
+    assert abs(cell.cdf(1 / 3) - 0.5) < cell.error
+    low, high = cell.ppf([0.7, 0.7001])
+    assert_allclose(cell.pdf((low + high) / 2) * (high - low), 1e-4, rtol=1e-3)
+    cell, exact = ob.multinomial([2e8, 7e9], 1)["p[0]"], stats.beta(2e8 + 1, 7e9 + 1)
+    assert_allclose(exact.cdf(x := cell.ppf(P)), P, atol=cell.error)
+    assert_allclose(cell.pdf(x), exact.pdf(x), rtol=1e-6)
+
+
+def test_positions_beyond_64_bits():
+    table = ob.multinomial([3, 1], 1e-40, cells=10**40)
+    assert_allclose(table.sum([0, 10**30]).mean(), 0.6)
+
+
 def test_draws_do_not_underflow():
     table = ob.multinomial({5: 2, 9: 1}, cells=10**9)
     logs = table.draws(4000, [5, 6], log=True, rng=np.random.default_rng())

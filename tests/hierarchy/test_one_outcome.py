@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from hierarchy import exact
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
@@ -205,6 +206,38 @@ def test_many_units():
     for name, truth in [("mu", 3), ("x", 2), ("tau", 0.7)]:
         assert 1e-7 < meta[name].cdf(truth) < 1 - 1e-7
         assert meta[name].error < 1e-5
+
+
+def test_many_distinct_variances_match_dense_quadrature():
+    rng = np.random.default_rng()
+    se, x = np.exp(rng.uniform(-2, 1, 150)), rng.normal(size=(150, 1))
+    y = x[:, 0] + np.hypot(se, 0.3) * rng.normal(size=150)
+    meta = ob.hierarchical(y, se, covariates=x, prior="reference")
+    taus, slopes = meta["tau"].ppf(P), meta["x0"].ppf(P)
+    truth = exact.OneOutcome(y, se, x, "reference", taus)
+    assert_allclose([truth.tau(taus), truth.coefficient(1, slopes)], [P, P], atol=meta["tau"].error)
+
+
+def test_i2_when_one_unit_has_nearly_all_the_weight():
+    meta = ob.hierarchical([1.0, 5, 9], [1e-9, 2, 2])  # the typical variance tends to 2
+    v = meta["V"].median()
+    assert_allclose(meta["I2"].median(), v / (v + 2), rtol=1e-5)
+
+
+def test_any_name_can_be_used_in_arithmetic():
+    meta = ob.hierarchical(Y, SE, covariates={"body mass": X, "theta_0": W})
+    expected = meta["theta[0]"].mean() + meta["theta_0"].mean() + 2 * meta["body mass"].mean()
+    assert_allclose(meta["theta[0] + theta_0 + 2 * `body mass`"].mean(), expected)
+
+
+def test_draws_come_in_blocks_when_there_are_many_coefficients():
+    rng = np.random.default_rng()
+    x = rng.normal(size=(60, 30))
+    meta = ob.hierarchical(rng.normal(size=60), 0.5, covariates=x, prior="constant")
+    draws = meta.draws(8000, ["x29", "theta[3]"], rng=rng)
+    for name, values in draws.items():
+        assert len(np.unique(values)) == 8000
+        assert stats.kstest(values, meta[name].cdf).pvalue > 1e-6
 
 
 def test_results_can_be_pickled():

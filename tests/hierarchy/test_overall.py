@@ -7,6 +7,7 @@ from jax.scipy.special import gammaln
 from numpy.testing import assert_allclose
 
 import objbayes as ob
+from objbayes.hierarchy.overall.distance import nearest
 
 THREE_CELLS = ob.Model(
     lambda y, p: jnp.log(jnp.where(y == 0, p[0], jnp.where(y == 1, p[1], p[2]))),
@@ -44,6 +45,15 @@ def test_reference_distance_repeats_the_multinomial_s_own_formula():
         THREE_CELLS, dirichlet, (0.1, 2), n=4, of="p[2]", rng=np.random.default_rng()
     )
     assert_allclose(found.value, ob.multinomial([4, 0, 0], "reference_distance").prior.a, rtol=0.01)
+
+
+def test_a_region_that_cannot_be_computed_is_not_taken_for_a_bound():
+    def distance(a):
+        return (a[0] - 0.3) ** 2 if a[0] > 0.5 else np.nan
+
+    with pytest.raises(ob.AccuracyError, match="not known"):
+        nearest(distance, np.array([[0.1, 2]]))
+    assert_allclose(nearest(lambda a: distance(a) - a[0], np.array([[0.1, 2]]))[0], 0.8, rtol=2e-3)
 
 
 def test_the_hierarchical_reference_prior_repeats_the_multinomial_s_own_formula():

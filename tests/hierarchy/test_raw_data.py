@@ -26,6 +26,8 @@ def test_a_pooled_variance_matches_the_analysis_of_variance_on_a_grid():
         assert_allclose(meta[name].mean(), np.average(values, weights=weight), rtol=1e-5)
     below = stats.norm.cdf(4, y.mean(), np.sqrt(total / 30))
     assert abs(meta["mu"].cdf(4) - np.average(below, weights=weight)) < meta["mu"].error
+    ratio = meta["tau / sigma"]
+    assert abs(np.average(u - s < np.log(ratio.median()), weights=weight) - 0.5) < 2 * ratio.error
     shrinkage = meta.draws(4000, "shrinkage[0]")["shrinkage[0]"]
     assert abs(shrinkage.mean() - np.average(np.exp(2 * s) / total, weights=weight)) < 0.025
 
@@ -132,6 +134,7 @@ MEANS = {"mean1": 3, "sd1": 2, "n1": 3, "mean2": 1, "sd2": 2, "n2": 3}
         ("arcsine", {"events": 9, "total": 36}, np.pi / 6, 1 / 144),
         ("mean_difference", MEANS, 2, 8 / 3),
         ("hedges_g", MEANS, (2 / np.pi) ** 0.5, 2 / 3 + 1 / (6 * np.pi)),
+        ("hedges_g", {**MEANS, "n1": 1e15, "n2": 1e15}, 1, 2.25e-15),
         ("fisher_z", {"r": 0.6, "n": 13}, np.log(2), 0.1),
     ],
 )

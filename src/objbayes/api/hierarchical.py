@@ -12,7 +12,7 @@ from objbayes.api.presentation import HierarchyOutput
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import DataError, ModelError, unknown_name
-from objbayes.hierarchy.formulas import Formula, Term
+from objbayes.hierarchy.formulas import Formula, Term, as_list
 from objbayes.hierarchy.hyperpriors.propriety import require_proper
 from objbayes.hierarchy.hyperpriors.rules import hyperprior
 from objbayes.hierarchy.inputs.covariates import build, named_columns, stacked
@@ -239,8 +239,9 @@ class Hierarchy(HierarchyOutput):
     ) -> dict[str, Array]:
         """Draw the quantities `of` jointly: by default the parameters, and all of "theta"."""
         check_count("size", size, MOST_DRAWS)
-        names = [of] if isinstance(of, str) else of or [*self.parameters, "theta"]
-        if size * (len(names) + self.m * self.k * ("theta" in names)) > _MOST_DRAWN:
+        names = as_list(of) or [*self.parameters, "theta"]
+        held = len(names) + len(self.names.coefficients) + self.k**2  # numbers for each draw
+        if size * (held + (self.m * self.k if "theta" in names else 0)) > _MOST_DRAWN:
             raise ModelError(
                 f"{size:,} draws of {self.m:,} units would be over {_MOST_DRAWN:,} numbers. Ask "
                 "for fewer, or name the quantities with of=."
@@ -255,9 +256,8 @@ class Hierarchy(HierarchyOutput):
         return out
 
     def _many(self, of: Sequence[Any] | None, calibrate: bool) -> list[Marginal]:
-        if not of:
-            of = self.parameters + (self.names.effects if self.m * self.k <= _MOST_LISTED else [])
-        marginals = [self[q] for q in ([of] if isinstance(of, str) else of)]
+        effects = self.names.effects if self.m * self.k <= _MOST_LISTED else []
+        marginals = [self[q] for q in as_list(of) or self.parameters + effects]
         if not calibrate:
             return list(marginals)
         if not any(m.source[1].linear for m in marginals):

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,16 +10,20 @@ import numpy as np
 from objbayes.api.hierarchical import Hierarchy
 from objbayes.api.study import Study, run_study
 from objbayes.calibration.experiment import Experiment, Method, Trial, seed_of
-from objbayes.calibration.grids import MOST_POINTS
+from objbayes.calibration.grids import true_values
 from objbayes.calibration.samples import tail_probabilities
 from objbayes.calibration.tally import Limits, reason
 from objbayes.errors import ModelError, ObjbayesError, unknown_name
+from objbayes.hierarchy.formulas import as_list
 from objbayes.hierarchy.hyperpriors.rules import NAMES
+from objbayes.hierarchy.inputs.estimates import SMALLEST_SIZE
 from objbayes.hierarchy.normal import reml
 from objbayes.hierarchy.normal.calibration import Calibration, batch_size, solve
 from objbayes.hierarchy.normal.mixture import NormalMixture
 from objbayes.hierarchy.normal.posterior import Mixtures
 from objbayes.hierarchy.normal.simulation import Simulated, simulate
+from objbayes.models.domains import real
+from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.posterior.distribution import Distribution
 
@@ -162,8 +164,7 @@ def _methods(meta: Hierarchy, of: str, methods: Any) -> dict[str, Method]:
         own = "user" if callable(meta.options.prior) else meta.options.prior
         methods = {own: meta.options.prior, **({"reml": "reml"} if _suits_reml(meta, of) else {})}
     if not isinstance(methods, Mapping):
-        listed = methods if np.iterable(methods) and not isinstance(methods, str) else [methods]
-        methods = {getattr(method, "__name__", str(method)): method for method in listed}
+        methods = {getattr(method, "__name__", str(method)): method for method in as_list(methods)}
     if not methods:
         raise ModelError("There are no methods. Name at least one, such as 'auto'.")
     return {str(label): _method(meta, of, method) for label, method in methods.items()}
@@ -171,41 +172,28 @@ def _methods(meta: Hierarchy, of: str, methods: Any) -> dict[str, Method]:
 
 def _settings(meta: Hierarchy, at: Any) -> list[dict[str, float]]:
     """Return every combination of the values in `at`, completed from the posterior."""
-    if isinstance(at, list | tuple) and at:
-        return [setting for item in at for setting in _settings(meta, item)]
-    if not isinstance(at := {} if at is None else at, Mapping):
-        raise ModelError(f"at is {at!r:.60}. Map parameters to true values, or to lists of them.")
     names = [*meta.model.coefficients]
     names += [name for name in meta.parameters if name.partition("[")[0] in ("tau", "rho")]
-    for name in at.keys() - names:
-        raise ModelError(unknown_name("parameter", name, names))
-    axes = []
-    for name in names:
-        if name not in at:  # mean correlations, unlike medians, always make a valid matrix
-            axes.append([meta[name].mean() if name.startswith("rho[") else meta[name].median()])
-            continue
-        try:
-            values = np.array(at[name], dtype=float, ndmin=1)
-        except (TypeError, ValueError):
-            values = np.empty(0)
-        least = 0 if name.partition("[")[0] == "tau" else -np.inf
-        if (
-            values.ndim > 1
-            or not values.size
-            or not (np.isfinite(values) & (values >= least)).all()
-        ):
-            raise ModelError(
-                f"{name} = {at[name]!r:.60} is not a possible value or a list of them."
-            )
-        axes.append(values.tolist())
-    if (count := prod(map(len, axes))) > MOST_POINTS:
-        raise ModelError(f"The grid has {count:,} points; the limit is {MOST_POINTS:,}.")
-    return [dict(zip(names, values, strict=True)) for values in product(*axes)]
+
+    def central(name: str) -> float:
+        # Mean correlations, unlike medians, always make a valid matrix.
+        return meta[name].mean() if name.startswith("rho[") else meta[name].median()
+
+    def completed(given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given  # to be refused
+        return {name: central(name) for name in names if name not in given} | dict(given)
+
+    at = {} if at is None else at
+    at = list(map(completed, at)) if isinstance(at, list | tuple) else completed(at)
+    return true_values(Space(dict.fromkeys(names, real)), at)
 
 
 def _truth(meta: Hierarchy, setting: Mapping[str, float]) -> tuple[Array, Array]:
     k, correlation = meta.k, np.eye(meta.k)
     tau = np.array([setting["tau" if k == 1 else f"tau[{j}]"] for j in range(k)])
+    if not ((tau >= 0) & (tau < 1 / SMALLEST_SIZE)).all():
+        raise ModelError(f"tau is {tau.squeeze()}. Give a value from 0 to {1 / SMALLEST_SIZE:g}.")
     for i, j in zip(*np.triu_indices(k, 1), strict=True):
         correlation[i, j] = correlation[j, i] = setting.get(f"rho[{i},{j}]", 0.0)
     if np.linalg.eigvalsh(correlation)[0] < -1e-9:

@@ -12,6 +12,7 @@ from objbayes.api.presentation import MultinomialOutput
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import ModelError
+from objbayes.hierarchy.formulas import as_list
 from objbayes.hierarchy.multinomial import names
 from objbayes.hierarchy.multinomial.cells import CellPosterior, CellPrior
 from objbayes.hierarchy.multinomial.counts import Counts
@@ -110,7 +111,7 @@ class Multinomial(MultinomialOutput):
         return [*usual, "a"] if self.prior.rule == "hierarchical" else usual
 
     def _many(self, of: Sequence[str] | None) -> list[Marginal]:
-        return [self[q] for q in ([of] if isinstance(of, str) else of or self._usual())]
+        return [self[q] for q in as_list(of) or self._usual()]
 
     def summary(
         self, of: Sequence[str] | None = None, level: float = 0.95, kind: str = "equal-tailed"

@@ -13,6 +13,7 @@ from objbayes.api.prior import Prior, QuantityLike
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of
 from objbayes.errors import ModelError, unknown_name
+from objbayes.hierarchy.formulas import as_list
 from objbayes.hierarchy.overall.distance import ReferenceTarget, nearest
 from objbayes.hierarchy.overall.mixed import Hyperinformation, hyperinformation
 from objbayes.models.design import Design
@@ -26,7 +27,8 @@ from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, substitute, variable
 from objbayes.priors.density import Density
 
-_MOST_OBSERVATIONS, _MOST_REPLICATES = 10_000, 100_000
+_MOST_OBSERVATIONS, _MOST_REPLICATES, _MOST_VALUES = 10_000, 100_000, 20_000_000
+_MOST_INDICES = 10
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,13 @@ class MixedPrior(Prior):
     hyperprior: Callable[[Any], Any]
 
 
+def _check_sizes(n: int, replicates: int) -> None:
+    check_count("n", n, _MOST_OBSERVATIONS)
+    check_count("replicates", replicates, min(_MOST_REPLICATES, _MOST_VALUES // n))
+
+
 def _quantities(design: Design, of: Any) -> list[Quantity]:
-    listed = [of] if isinstance(of, str) or callable(of) else of or design.space.scalars
-    return [design.quantity(request) for request in listed]
+    return [design.quantity(request) for request in as_list(of) or design.space.scalars]
 
 
 @quietly
@@ -184,12 +190,15 @@ def reference_distance_prior(
     design, generator = Design.sample(as_model(model)), np.random.default_rng(seed_of(rng))
     if (n is None) == (data is None):
         raise ModelError("Give either n=, the sample size to prepare for, or data=.")
+    if n is not None:
+        _check_sizes(n, replicates)
     try:
         limits = np.array(bounds, dtype=float, ndmin=2)
     except (TypeError, ValueError):
         limits = np.empty((0, 0))
     if limits.shape[1:] != (2,) or not (np.isfinite(limits).all() and (np.diff(limits) > 0).all()):
         raise ModelError(f"bounds is {bounds!r:.60}. Give (low, high), or a list of such pairs.")
+    check_count("The number of pairs of bounds", len(limits), _MOST_INDICES)
     a = [variable(f"a{i}") for i in range(len(limits))]
     index = a if np.ndim(bounds) > 1 else a[0]
     targets = []
@@ -199,8 +208,6 @@ def reference_distance_prior(
         if n is None:
             target = ReferenceTarget.of(one_sample(own, data), np.ones(1), prior, quantity)
         else:
-            check_count("n", n, _MOST_OBSERVATIONS)
-            check_count("replicates", replicates, _MOST_REPLICATES)
             target = ReferenceTarget.simulated(
                 own, prior, quantity, _box(own, region), n, replicates, generator
             )
@@ -243,8 +250,7 @@ def hierarchical_reference_prior(
     and continued as a power. The result's `hyperprior(a)` is its log density.
     """
     design, t = Design.sample(as_model(model)), variable("t")
-    check_count("n", n, _MOST_OBSERVATIONS)
-    check_count("replicates", replicates, _MOST_REPLICATES)
+    _check_sizes(n, replicates)
     if not isinstance(domain, Domain) or domain.discrete:
         raise ModelError(f"The domain is {domain!r}. Give one such as ob.positive or ob.real.")
     ends = np.array([-5.0, 5.0]) if bounds is None else _coordinates(domain, bounds, "bounds")

@@ -80,7 +80,10 @@ class Formula:
                 effects[row] = effects.get(row, 0.0) + slope * w
         fresh = [slope * part.fresh for slope, part in pairs if part.fresh is not None]
         coefficients = np.sum([slope * part.coefficients for slope, part in pairs], 0)
-        return Linear(coefficients, effects, np.sum(fresh, 0) if fresh else None)
+        linear = Linear(coefficients, effects, np.sum(fresh, 0) if fresh else None)
+        if not any(np.any(w) for w in (coefficients, linear.fresh, *effects.values())):
+            raise ModelError(f"{self.quantity.name} is constant: its names mean the same thing.")
+        return linear
 
     def sampled(self, v: Array, replicates: int = REPLICATES) -> Empirical:
         """Return the distribution from draws of the quantity's own coordinate."""
@@ -91,6 +94,11 @@ class Formula:
             )
         v = v.reshape(-1, replicates)
         return from_points(v, np.full(v.shape, 1 / v.size), self.quantity.scale, chains=True)
+
+
+def as_list(of: Any) -> list[Any]:
+    """Return the quantities of an argument that may hold one, several or none."""
+    return [] if of is None else list(of) if np.iterable(of) and not isinstance(of, str) else [of]
 
 
 def read_formula(

@@ -50,6 +50,11 @@ class UserPrior(Hyperprior):
         log_values = 0.3 * np.arange(k)[:, None] + np.outer(np.arange(k) < r, sign * far)
         v = algebra.compose(log_values, vectors)
         near, beyond = self.function(v) + self.log_jacobian(log_values)
+        if np.isnan(beyond):
+            raise ModelError(
+                f"The log prior is NaN at a very {'large' if sign > 0 else 'small'} variance. It "
+                "must return a number at every one, and -inf where the density is zero."
+            )
         return -sign * np.inf if beyond == -np.inf else sign * (beyond - near) / (far[1] - far[0])
 
 

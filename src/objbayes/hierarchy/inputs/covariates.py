@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import DataError, ImproperPosteriorError, ModelError, unknown_name
-from objbayes.hierarchy.inputs.estimates import Estimates
+from objbayes.hierarchy.inputs.estimates import SMALLEST_SIZE, Estimates, first_true
 from objbayes.hierarchy.inputs.units import Units
-from objbayes.models.observations import as_numbers, require_finite
-from objbayes.numerics.arrays import Array
+from objbayes.models.observations import as_numbers, name_rows, require_finite
+from objbayes.numerics.arrays import Array, quietly
 
 MOST_COEFFICIENTS = 200
 RESERVED = ("mu", "tau", "V", "rho", "theta", "shrinkage", "I2", "new", "sigma", "xi", "omega")
@@ -21,20 +21,21 @@ def named_columns(table: Any) -> dict[str, Array]:
     if table is None:
         return {}
     if isinstance(table, Mapping):
-        return {str(name): _column(values) for name, values in table.items()}
+        return {str(name): as_column(values) for name, values in table.items()}
     if (names := getattr(table, "column_names", getattr(table, "columns", None))) is not None:
-        return {str(name): _column(table[name]) for name in names}
-    array = _column(table)
+        return {str(name): as_column(table[name]) for name in names}
+    array = as_column(table)
     if array.ndim <= 1:
         return {str(getattr(table, "name", None) or "x"): array}
     return {f"x{j}": array[..., j] for j in range(array.shape[-1])}
 
 
-def _column(values: Any) -> Array:
+def as_column(values: Any, what: str = "covariates") -> Array:
+    """Copy numbers or text to an array."""
     try:
         return np.array(values)
     except ValueError:
-        raise DataError("The covariates must be in rows of equal length.") from None
+        raise DataError(f"The {what} must be in rows of equal length.") from None
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,7 @@ class Coding:
         for name, values in columns.items():
             if name in RESERVED:
                 raise ModelError(f"A covariate is named {name!r}, like a parameter. Rename it.")
-            text = values.dtype.kind in "OUT" and all(isinstance(x, str) for x in values.flat)
-            levels[name] = sorted(set(map(str, values.flat))) if text else None
+            levels[name] = _levels(name, values) if values.dtype.kind in "OUT" else None
         return cls(levels)
 
     @property
@@ -65,8 +65,8 @@ class Coding:
 
     def matrix(self, columns: Mapping[str, Any], m: int, k: int) -> Array:
         """Return a column of ones and then the covariates, of shape (m, k, 1 + columns)."""
-        for name in columns.keys() - self.levels.keys():
-            raise ModelError(unknown_name("covariate", name, self.levels))
+        if extra := columns.keys() - self.levels.keys():
+            raise ModelError(unknown_name("covariate", min(extra), self.levels))
         if len(self.names) >= MOST_COEFFICIENTS / k:
             raise ModelError(
                 f"The covariates make {k * (1 + len(self.names)):,} coefficients; the limit is "
@@ -86,10 +86,24 @@ class Coding:
             values = np.broadcast_to(values.reshape(m, -1), (m, k))
             if levels is None:
                 require_finite(values, what)
-            for level in set(values.flat) - set(levels) if levels else ():
-                raise ModelError(unknown_name(f"level of {name}", str(level), levels or ()))
-            parts += [values] if levels is None else [values == level for level in levels[1:]]
+                parts.append(values)
+            elif new := set(values.flat) - set(levels):
+                raise ModelError(unknown_name(f"level of {name}", str(min(new)), levels))
+            else:
+                parts += [values == level for level in levels[1:]]
         return np.stack(parts, axis=2).astype(float)
+
+
+def _levels(name: str, values: Array) -> list[str] | None:
+    text = np.array([isinstance(x, str) for x in values.flat]).reshape(values.shape)
+    if not text.any():
+        return None
+    if not text.all():
+        rows = np.unique(np.nonzero(~text)[0])
+        raise DataError(f"The category {name!r} has no text in {name_rows(rows)}. Fill it in.")
+    if len(levels := sorted(set(map(str, values.flat)))) < 2:
+        raise DataError(f"The covariate {name!r} is always {levels[0]!r}. Remove it.")
+    return levels
 
 
 def stacked(own: Array) -> Array:
@@ -125,6 +139,7 @@ def build(
     return units, coding
 
 
+@quietly
 def _require_full_rank(units: Units) -> None:
     rows = (units.design / units.typical_se[:, None])[units.seen]
     count, size = rows.shape
@@ -133,9 +148,15 @@ def _require_full_rank(units: Units) -> None:
             f"{count} estimates cannot determine {size} coefficients: it needs at least "
             f"{-(-size // units.k)} units, and more to learn their spread. Use fewer covariates."
         )
-    rows = rows / np.maximum(np.abs(rows).max(0), 1e-300)
-    left = np.abs(np.diag(np.linalg.qr(rows, mode="r")))
-    for column in np.flatnonzero(left <= 1e-11 * np.sqrt(count)).tolist():
+    sizes = np.abs(rows).max(0)
+    sizes[sizes == 0] = 1.0
+    if (column := first_true((sizes < SMALLEST_SIZE) | (sizes > 1 / SMALLEST_SIZE))) is not None:
+        raise DataError(
+            f"The column of {units.coefficients[column]} is {sizes[column]:.0e} times the standard "
+            f"errors, and must be within a factor of {1 / SMALLEST_SIZE:.0e}. Change its units."
+        )
+    left = np.abs(np.diag(np.linalg.qr(rows / sizes, mode="r")))
+    if (column := first_true(left <= 1e-11 * np.sqrt(count))) is not None:
         raise DataError(
             f"The column of {units.coefficients[column]} is constant, or a combination of earlier "
             "columns, so its coefficient cannot be estimated. Remove it; with covariates= the "

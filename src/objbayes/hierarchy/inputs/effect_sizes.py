@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import poch
 
 from objbayes.errors import DataError, ModelError, unknown_name
-from objbayes.hierarchy.inputs.estimates import Estimates, as_labels, checked, name_unit
-from objbayes.models.observations import as_numbers, require_finite
+from objbayes.hierarchy.inputs.estimates import Estimates, as_labels, checked, first_true, name_unit
+from objbayes.models.observations import as_numbers
 from objbayes.numerics.arrays import Array, quietly
 
 Pair = tuple[Array, Array]
@@ -51,7 +51,7 @@ def _mean_difference(
 
 def _hedges_g(mean1: Array, sd1: Array, n1: Array, mean2: Array, sd2: Array, n2: Array) -> Pair:
     df = n1 + n2 - 2
-    unbiased = np.exp(gammaln(df / 2) - gammaln((df - 1) / 2)) / np.sqrt(df / 2)
+    unbiased = poch((df - 1) / 2, 0.5) / np.sqrt(df / 2)
     g = unbiased * (mean1 - mean2) / np.sqrt(((n1 - 1) * sd1**2 + (n2 - 1) * sd2**2) / df)
     return g, 1 / n1 + 1 / n2 + g**2 / (2 * (n1 + n2))
 
@@ -106,39 +106,42 @@ def effect_sizes(measure: str, *, labels: Any = None, **columns: Any) -> Estimat
             raise DataError(
                 f"{name} has shape {values.shape}. Give one number, or one for each of {m} units."
             )
-        require_finite(values, f"The values of {name}")
         given[name] = np.broadcast_to(values, m)
-
-    def require(name: str, valid: Array, rule: str) -> None:
-        for row in np.flatnonzero(~valid):
-            raise DataError(
-                f"{name} of {name_unit(names, row)} is {given[name][row]:g}. It must be {rule}."
-            )
-
-    for name, x in given.items():
-        kind, least = name.rstrip("12"), _LEAST_SIZE.get(measure, 1) * ("events" not in name)
-        if kind == "sd":
-            require(name, x > 0, "positive")
-        elif kind == "r":
-            require(name, np.abs(x) < 1, "strictly between -1 and 1")
-        elif kind != "mean":
-            require(name, (x >= least) & (x == np.round(x)), f"a whole number, at least {least}")
-
-    arms, empty = (
-        [name[6:] for name in wanted if name.startswith("events")],
-        np.zeros(m, dtype=bool),
-    )
-    for arm in arms:
-        events, total = given[f"events{arm}"], f"total{arm}"
-        if total not in given:
-            given[total] = events + given.pop(f"non_events{arm}")
-        require(total, given[total] >= np.maximum(events, 1), f"positive, and at least events{arm}")
-        empty |= ((events == 0) | (events == given[total])) & (measure != "arcsine")
-    for arm in arms:
-        given[f"events{arm}"] = given[f"events{arm}"] + 0.5 * empty
-        given[f"total{arm}"] = given[f"total{arm}"] + empty
+        _require(name, given[name], names, *_rule(measure, name, given[name]))
+    corrected = _complete_tables(given, names, correct=measure != "arcsine")
     estimates, variances = MEASURES[measure](**given)
-    notes = (f"0.5 was added to every cell of {empty.sum()} table(s) with an empty cell.",)
-    return replace(
-        checked(estimates, variance=variances, labels=names), notes=notes * int(empty.any())
-    )
+    found = checked(estimates, variance=variances, labels=names)
+    note = f"0.5 was added to every cell of {corrected} table(s) with an empty cell."
+    return replace(found, notes=(note,)) if corrected else found
+
+
+def _rule(measure: str, name: str, x: Array) -> tuple[Any, str]:
+    """Return which values of an input are valid, and the rule in words."""
+    kind, least = name.rstrip("12"), 0 if "events" in name else _LEAST_SIZE.get(measure, 1)
+    if kind == "mean":
+        return np.isfinite(x), "finite"
+    if kind == "sd":
+        return x > 0, "positive"
+    if kind == "r":
+        return np.abs(x) < 1, "strictly between -1 and 1"
+    return (x >= least) & (x == np.round(x)), f"a whole number, at least {least}"
+
+
+def _require(name: str, x: Array, labels: list[str] | None, valid: Array, rule: str) -> None:
+    if (row := first_true(~(valid & np.isfinite(x)))) is not None:
+        raise DataError(f"{name} of {name_unit(labels, row)} is {x[row]:g}. It must be {rule}.")
+
+
+def _complete_tables(given: dict[str, Array], labels: list[str] | None, correct: bool) -> int:
+    """Give each arm a total, and `correct` the tables with an empty cell. Return their number."""
+    arms = [(name, name.replace("events", "total")) for name in given if name.startswith("events")]
+    empty: Any = False
+    for events, total in arms:
+        if total not in given:
+            given[total] = given[events] + given.pop(f"non_{events}")
+        enough = given[total] >= np.maximum(given[events], 1)
+        _require(total, given[total], labels, enough, f"positive, and at least {events}")
+        empty |= correct & ((given[events] == 0) | (given[events] == given[total]))
+    for events, total in arms:
+        given[events], given[total] = given[events] + 0.5 * empty, given[total] + empty
+    return int(np.sum(empty))

@@ -12,7 +12,7 @@ from objbayes.models.observations import as_numbers
 from objbayes.numerics.arrays import Array, quietly
 
 MOST_OUTCOMES = 16
-_SMALLEST, _LARGEST = 1e-280, 1e280
+SMALLEST_SIZE = 1e-140  # of a standard error, or its reciprocal, so that squares fit in a float
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,11 @@ class Estimates:
     def se(self) -> Array:
         """Their standard errors."""
         return self._plain(np.where(np.isnan(self.x), np.nan, np.sqrt(self.cov.diagonal(0, 1, 2))))
+
+
+def first_true(faults: Any) -> int | None:
+    """Return the first row that holds a true value, if any does."""
+    return int(np.nonzero(faults)[0][0]) if faults.any() else None
 
 
 def name_unit(labels: Sequence[str] | None, row: Any) -> str:
@@ -72,12 +77,12 @@ def checked(
         )
     (m, k), seen = x.shape, ~np.isnan(x)
     names = as_labels(labels, m)
-    for row in np.flatnonzero(np.isinf(x).any(1) | ~seen.any(1)):
+    if (row := first_true(np.isinf(x).any(1) | ~seen.any(1))) is not None:
         state = "infinite" if seen[row].any() else "missing"
         raise DataError(
             f"The estimate of {name_unit(names, row)} is {state}. Correct or remove it."
         )
-    for column in np.flatnonzero(~seen.any(0)):
+    if (column := first_true(~seen.any(0))) is not None:
         raise DataError(f"No unit reports outcome {column}. Remove that column.")
     if sum(given is not None for given in (se, variance, cov)) != 1:
         raise DataError(
@@ -85,28 +90,25 @@ def checked(
             "observations."
         )
     if cov is not None:
-        matrices = _shaped(cov, "covariances", (m, k, k), [(k, k), *[(m,)] * (k == 1)])
+        matrices = _shaped(cov, "covariances", (m, k, k))
         what, spread = "variance", matrices.diagonal(0, 1, 2)
     else:
-        what = "variance" if se is None else "standard error"
-        spread = _shaped(
-            variance if se is None else se, f"{what}s", (m, k), [(m,) if k == 1 else (1,)]
-        )
-        matrices = np.zeros((m, k, k))
+        what, given = ("variance", variance) if se is None else ("standard error", se)
+        spread, matrices = _shaped(given, f"{what}s", (m, k)), np.zeros((m, k, k))
         matrices[:, range(k), range(k)] = spread if se is None else spread**2
     variances = matrices.diagonal(0, 1, 2)
-    if (bad := seen & ~((spread > 0) & (variances > _SMALLEST) & (variances < _LARGEST))).any():
+    valid = (spread > 0) & (variances > SMALLEST_SIZE**2) & (variances < SMALLEST_SIZE**-2)
+    if (bad := seen & ~valid).any():
         row, column = np.argwhere(bad)[0]
         outcome = f", outcome {column}," if k > 1 else ""
         raise DataError(
             f"The {what} of {name_unit(names, row)}{outcome} is {spread[row, column]:g}. It must "
-            "be a positive number, within 1e-140 to 1e140 as a standard error: correct it, or "
-            "remove the unit."
+            f"be a positive number, within {SMALLEST_SIZE:g} to {1 / SMALLEST_SIZE:g} as a "
+            "standard error: correct it, or remove the unit."
         )
     if k > 1:
-        matrices = _positive_definite(
-            np.where(seen[:, :, None] & seen[:, None], matrices, 0), names
-        )
+        reported = seen[:, :, None] & seen[:, None]
+        matrices = _positive_definite(np.where(reported, matrices, 0), names)
     columns = getattr(estimates, "columns", None)
     return Estimates(x, matrices, names, None if columns is None else [str(c) for c in columns])
 
@@ -119,7 +121,7 @@ def with_freedom(data: Estimates, df: Any) -> Estimates:
             f"df has shape {given.shape}. Give one number, or one for each of {m} units."
         )
     given = np.broadcast_to(given, m)
-    for row in np.flatnonzero(~((given >= k) & (given < np.inf))):
+    if (row := first_true(~((given >= k) & (given < np.inf)))) is not None:
         raise DataError(
             f"The df of {name_unit(data.labels, row)} is {given[row]:g}. Give a finite number, at "
             f"least {k}."
@@ -130,14 +132,14 @@ def with_freedom(data: Estimates, df: Any) -> Estimates:
     return replace(data, noise=noise)
 
 
-def _shaped(values: Any, what: str, shape: tuple[int, ...], others: list[Any]) -> Array:
-    array = as_numbers(values, f"The {what}")
-    single = np.ndim(values) == 0 and (len(shape) == 2 or shape[1] == 1)
-    if array.shape == shape or (array.shape in others and array.size == np.prod(shape)):
+def _shaped(values: Any, what: str, shape: tuple[int, ...]) -> Array:
+    """Accept `shape`, or what the units share: one number, or one covariance matrix."""
+    array, (m, k, *matrix) = as_numbers(values, f"The {what}"), shape
+    if array.shape == shape or (k == 1 and array.shape == (m,)):
         return array.reshape(shape)
-    if single or array.shape == shape[1:] == others[0]:
+    if (np.ndim(values) == 0 and (k == 1 or not matrix)) or (matrix and array.shape == (k, k)):
         return np.broadcast_to(array, shape).copy()
-    wanted = shape if shape[1] > 1 else shape[:1]
+    wanted = shape if k > 1 else (m,)
     raise DataError(f"The {what} have shape {array.shape}, but the estimates need {wanted}.")
 
 
@@ -148,14 +150,14 @@ def _positive_definite(cov: Array, labels: Sequence[str] | None) -> Array:
     sd = np.where(sd > 0, sd, 1.0)
     correlation = cov / sd[:, None] / sd[:, :, None]
     correlation[:, range(k), range(k)] = 1.0
-    for row in np.flatnonzero(~(np.abs(correlation - correlation.mT).max((1, 2)) < 1e-6)):
+    if (row := first_true(~(np.abs(correlation - correlation.mT).max((1, 2)) < 1e-6))) is not None:
         state = "is not symmetric" if np.isfinite(cov[row]).all() else "has a missing entry"
         raise DataError(
             f"The covariance matrix of {name_unit(labels, row)} {state}: {cov[row].tolist()}. Give "
             "every covariance between the outcomes that it reports."
         )
     least = np.linalg.eigvalsh(correlation)[:, 0]
-    for row in np.flatnonzero(least < 1e-10):
+    if (row := first_true(least < 1e-10)) is not None:
         raise DataError(
             f"The covariance matrix of {name_unit(labels, row)} is not positive definite: its "
             f"correlation matrix has the eigenvalue {least[row]:.3g}. Check that it holds "

@@ -7,30 +7,31 @@ from typing import Any
 import numpy as np
 
 from objbayes.errors import DataError, ImproperPosteriorError, ModelError
-from objbayes.hierarchy.inputs.covariates import Coding
-from objbayes.hierarchy.inputs.estimates import Estimates, checked
+from objbayes.hierarchy.inputs.covariates import Coding, as_column
+from objbayes.hierarchy.inputs.estimates import MOST_OUTCOMES, Estimates, checked, first_true
 from objbayes.hierarchy.inputs.units import Noise
 from objbayes.models.observations import name_rows, require_finite
 from objbayes.numerics.arrays import Array, quietly
+
+_MISSING = ("None", "nan", "<NA>")
 
 
 class Grouping:
     """The rows of each group, with the groups in sorted order."""
 
     def __init__(self, groups: Any, rows: int) -> None:
-        labels = np.asarray(groups)
+        labels = as_column(groups, "groups")
         if labels.shape != (rows,):
             raise DataError(
                 f"The groups have shape {labels.shape}. Give one for each of {rows} rows."
             )
         if labels.dtype.kind in "fO":
-            missing = [
-                i for i, x in enumerate(labels.tolist()) if str(x) in ("None", "nan", "<NA>")
-            ]
+            missing = [i for i, x in enumerate(labels.tolist()) if str(x) in _MISSING]
             if missing:
                 raise DataError(f"The group is missing in {name_rows(np.array(missing))}. Give it.")
+            labels = labels.astype(str) if labels.dtype.kind == "O" else labels
         distinct, self.first, self.index, self.sizes = np.unique(
-            labels.astype(str) if labels.dtype.kind == "O" else labels, True, True, True
+            labels, return_index=True, return_inverse=True, return_counts=True
         )
         self.labels = [f"{x:.15g}" if isinstance(x, float) else str(x) for x in distinct.tolist()]
 
@@ -39,6 +40,10 @@ class Grouping:
         columns = values.reshape(len(values), -1).T
         sums = np.array([np.bincount(self.index, column) for column in columns])
         return np.asarray(sums.T.reshape(-1, *values.shape[1:]))
+
+    def products(self, left: Array, right: Array) -> Array:
+        """Sum the outer products of the rows within each group."""
+        return np.stack([self.total(column[:, None] * right) for column in left.T], 1)
 
     def per_group(self, columns: Mapping[str, Array]) -> dict[str, Array]:
         """Reduce covariates that have a value for each row to one for each group."""
@@ -50,7 +55,7 @@ class Grouping:
                 )
             if values.dtype.kind == "f":
                 require_finite(values, f"The values of the covariate {name!r}")
-            for row, *_ in np.argwhere(values != values[self.first][self.index]):
+            if (row := first_true(values != values[self.first][self.index])) is not None:
                 raise DataError(
                     f"The covariate {name!r} varies within group {self.labels[self.index[row]]!r}. "
                     "Pass it as within=, which gives each group a slope of its own."
@@ -68,6 +73,8 @@ def summarise(
     """
     require_finite(y)
     if y.ndim == 2 and y.shape[1] > 1:
+        if y.shape[1] > MOST_OUTCOMES:
+            raise DataError(f"The data have {y.shape[1]:,} columns; the limit is {MOST_OUTCOMES}.")
         if within or sd is not None:
             raise ModelError("Observations with several columns take neither within= nor se=.")
         return _mean_vectors(y, grouping, pooled)
@@ -82,7 +89,7 @@ def _mean_vectors(y: Array, grouping: Grouping, pooled: bool) -> Estimates:
     sizes, k = grouping.sizes.astype(float), y.shape[1]
     means = grouping.total(y) / sizes[:, None]
     residual = y - means[grouping.index]
-    scatter, df = grouping.total(residual[:, None] * residual[:, :, None]), sizes - 1
+    scatter, df = grouping.products(residual, residual), sizes - 1
     _require_freedom(df, k, grouping, pooled)
     within = scatter.sum(0)[None] / df.sum() if pooled else scatter / df[:, None, None]
     _require_spread(within.diagonal(0, 1, 2), np.abs(y).max(0), grouping, pooled)
@@ -98,24 +105,18 @@ def _regressions(
     coding, index = Coding.of(within), grouping.index
     design = coding.matrix(within, len(y), 1)[:, 0]
     k = design.shape[1]
+    if k > MOST_OUTCOMES:
+        raise ModelError(
+            f"within= gives each group {k} coefficients; the limit is {MOST_OUTCOMES}."
+        )
     weights = np.ones(len(y)) if sd is None else checked(y, se=sd).cov[:, 0, 0] ** -1
     # Solve about each group's own centre, so that a distant origin costs no digits.
     both = np.column_stack([design, y])
     centre = grouping.total(weights[:, None] * both) / grouping.total(weights)[:, None]
     centre[:, 0] = 0.0
     both -= centre[index]
-    gram = grouping.total(weights[:, None, None] * both[:, None] * both[:, :, None])
-    size = np.sqrt(gram[:, range(k), range(k)])
-    flat: Any = size <= 1e-13 * np.abs(centre[:, :k]) * size[:, :1]
-    unit = np.where(
-        flat.any(1)[:, None, None], 0, gram[:, :k, :k] / size[:, None] / size[:, :, None]
-    )
-    for group in np.flatnonzero(np.linalg.eigvalsh(unit)[:, 0] < 1e-10):
-        raise DataError(
-            f"The {grouping.sizes[group]} rows of group {grouping.labels[group]!r} cannot "
-            f"determine its {k} coefficients. Remove the group, or use fewer covariates in within=."
-        )
-    inverse = np.linalg.inv(unit) / size[:, None] / size[:, :, None]
+    gram = grouping.products(weights[:, None] * both, both)
+    inverse = _inverse(gram[:, :k, :k], centre[:, :k], grouping)
     local = (inverse @ gram[:, :k, k:])[..., 0]
     back = np.tile(np.eye(k), (len(local), 1, 1))
     back[:, 0] -= centre[:, :k]
@@ -132,13 +133,28 @@ def _regressions(
     return replace(found, noise=noise, outcomes=["Intercept", *coding.names] if k > 1 else None)
 
 
+def _inverse(gram: Array, centre: Array, grouping: Grouping) -> Array:
+    """Invert each group's centred normal equations, on the scale of correlations."""
+    size = np.sqrt(gram.diagonal(0, 1, 2))
+    outer = size[:, None] * size[:, :, None]
+    constant: Any = (size <= 1e-13 * np.abs(centre) * size[:, :1]).any(1)  # but for rounding
+    correlation = np.where(constant[:, None, None], 0, gram / outer)
+    if (group := first_true(np.linalg.eigvalsh(correlation)[:, 0] < 1e-10)) is not None:
+        raise DataError(
+            f"The {grouping.sizes[group]} rows of group {grouping.labels[group]!r} cannot "
+            f"determine its {len(size.T)} coefficients. Remove the group, or use fewer covariates "
+            "in within=."
+        )
+    return np.asarray(np.linalg.inv(correlation) / outer)
+
+
 def _require_freedom(df: Array, least: int, grouping: Grouping, pooled: bool) -> None:
     if pooled and df.sum() < least:
         raise ImproperPosteriorError(
             f"The groups leave {df.sum():g} degrees of freedom for the variance within them, which "
             f"needs {least}. Add replicates, or give their known standard deviations as se=."
         )
-    for group in np.flatnonzero(df < least * (not pooled)):
+    if (group := first_true(df < (0 if pooled else least))) is not None:
         raise ImproperPosteriorError(
             f"Group {grouping.labels[group]!r} has {grouping.sizes[group]} row(s), and needs "
             f"{grouping.sizes[group] + least - df[group]:g} for a variance of its own. Use "
@@ -147,7 +163,7 @@ def _require_freedom(df: Array, least: int, grouping: Grouping, pooled: bool) ->
 
 
 def _require_spread(variances: Array, size: Any, grouping: Grouping, pooled: bool) -> None:
-    for group in np.flatnonzero((np.sqrt(variances) <= 1e-15 * size).any(1)):
+    if (group := first_true((np.sqrt(variances) <= 1e-15 * size).any(1))) is not None:
         where = "any group" if pooled else f"group {grouping.labels[group]!r}"
         raise ImproperPosteriorError(
             f"The observations leave no residual variation within {where}, so the posterior "

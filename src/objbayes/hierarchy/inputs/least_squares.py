@@ -1,6 +1,6 @@
 """Each unit's estimates from a linear model with known errors (Remark 0.1 of the chapter)."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ def least_squares(y: Sequence[Any], designs: Sequence[Any], cov: Sequence[Any]) 
 
     Each argument has one item for each unit, and the units may have different numbers of rows.
     """
-    if not len(y) == len(designs) == len(cov) > 0:
+    counts = [len(given) if isinstance(given, Sized) else 0 for given in (y, designs, cov)]
+    if len(set(counts)) > 1 or not counts[0]:
         raise DataError(
-            f"There are {len(y)} responses, {len(designs)} designs and {len(cov)} covariances."
+            f"There are {counts[0]} responses, {counts[1]} designs and {counts[2]} covariances. "
+            "Give a list of each, with an item for every unit."
         )
     estimates, covariances = list[Array](), list[Array]()
     for i, given in enumerate(zip(y, designs, cov, strict=True)):

@@ -55,9 +55,9 @@ class CellPrior:
                     f"The Dirichlet parameter is {choice}. Give one from 1e-150 to 1e15."
                 )
             return cls("dirichlet", (f"Dirichlet with a = {choice:g}.",), cells, n, float(choice))
-        choice = "hierarchical" if choice == "auto" else choice
-        if not isinstance(choice, str) or choice not in RULES:
+        if not isinstance(choice, str) or choice not in ("auto", *RULES):
             raise ModelError(unknown_name("prior", choice, RULES))
+        choice = "hierarchical" if choice == "auto" else choice
         if choice == "hierarchical" and n < 2:
             raise ImproperPosteriorError(
                 f"With {n} observation{'s' * (n != 1)} the data say nothing about a, and its "

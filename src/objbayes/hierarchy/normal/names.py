@@ -1,7 +1,7 @@
 """The names of a normal hierarchical model's quantities."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -60,39 +60,45 @@ class Names:
 
     def _find(self, text: str) -> Term | str | None:
         """Return the term of one name, or the arithmetic that it abbreviates."""
-        units, size = self.units, len(self.coefficients)
         stem, _, last = text.rpartition("[")
-        if units.k > 1 and text not in self.coefficients and f"{stem}[0]" in self.coefficients:
-            text = f"{stem}[{self._position('j', last[:-1])}]" if stem != "beta" else text
+        by_outcome = self.units.k > 1 and stem != "beta" and f"{stem}[0]" in self.coefficients
+        if by_outcome and text not in self.coefficients:
+            text = f"{stem}[{self._position('j', last[:-1])}]"
         if text in self.coefficients:
-            place = self.coefficients.index(text)
-            bears = units.design[:, :, place].any(0) if place < units.design.shape[2] else True
-            moments = 2 * self.exponents[bears].min()
-            return Term(lambda at: at.beta[place], real, moments, Linear(np.eye(size)[place]))
+            return self._coefficient(self.coefficients.index(text))
         if text.startswith("omega[") and text[6:-1] in self.third:
             a = self.third.index(text[6:-1])
             return Term(lambda at: np.sqrt(at.omega[a, a]), positive, 2 * self.exponents.min())
-        if not (match := _INDEXED.fullmatch(text)):
+        if not (match := _INDEXED.fullmatch(text)) or match[1] not in self._indexed:
             return None
-        name, given = match[1], match[2]
-        several = "j" * (units.k > 1)
-        axes = dict.fromkeys(("tau", "new", "I2"), several)
-        axes |= dict.fromkeys(("theta", "shrinkage"), "i" + several) | {"V": 2 * several}
-        if several and not self.diagonal:
-            axes["rho"] = "jj"
-        if noise := units.noise:
-            axes["sigma"] = "i" * (not noise.pooled) + "j" * (noise.sd.shape[1] > 1)
-        if name not in axes:
-            return None
-        items = [] if given is None else given.rsplit(",", max(len(axes[name]) - 1, 0))
-        if len(items) != len(axes[name]):
-            if given is not None and not axes[name]:
-                raise ModelError(f"{name} takes no index here. Write {name}.")
-            example = ",".join("0" * len(axes[name]))
-            raise ModelError(f"{text} needs {len(axes[name])} index(es), as in {name}[{example}].")
-        index = [self._position(*pair) for pair in zip(axes[name], items, strict=True)]
-        result: Term | str = getattr(self, f"_{name.lower()}")(*index)
-        return result
+        name, given = match.groups()
+        make, axes = self._indexed[name]
+        items = [] if given is None else given.rsplit(",", max(len(axes) - 1, 0))
+        if items and not axes:
+            raise ModelError(f"{name} takes no index here. Write {name}.")
+        if len(items) != len(axes):
+            example = ",".join("0" * len(axes))
+            raise ModelError(f"{text} needs {len(axes)} index(es), as in {name}[{example}].")
+        return make(*map(self._position, axes, items))
+
+    @cached_property
+    def _indexed(self) -> dict[str, tuple[Callable[..., Term | str], str]]:
+        """What makes each other name's term, and its indices: i is a unit, and j an outcome."""
+        j, noise = "j" if self.units.k > 1 else "", self.units.noise
+        table: dict[str, tuple[Callable[..., Term | str], str]] = {
+            "tau": (self._tau, j),
+            "V": (self._v, j + j),
+            "I2": (self._i2, j),
+            "new": (self._new, j),
+            "theta": (self._theta, "i" + j),
+            "shrinkage": (self._shrinkage, "i" + j),
+        }
+        if not self.diagonal:
+            table["rho"] = self._rho, "jj"
+        if noise:
+            axes = ("" if noise.pooled else "i") + ("j" if noise.sd.shape[1] > 1 else "")
+            table["sigma"] = self._sigma, axes
+        return table
 
     def _position(self, axis: str, item: str) -> int:
         """Read a position, or a label, which quotes tell from a position."""
@@ -104,16 +110,19 @@ class Names:
         item = item.strip()
         if re.fullmatch(r"[0-9]{1,12}", item) and int(item) < count:
             return int(item)
-        if (
-            labels
-            and labels.count(label := item.strip("'\"")) == 1
-            and (label != item or not item.isdigit())
-        ):
+        label = item.strip("'\"")
+        if labels and not item.isdigit() and labels.count(label) == 1:
             return labels.index(label)
         named = f", or a label that only one has, such as '{labels[0]}' in quotes" if labels else ""
         raise ModelError(
             f"There is no {what} {item:.60}. Give a position from 0 to {count - 1}{named}."
         )
+
+    def _coefficient(self, place: int) -> Term:
+        design = self.units.design
+        bears = design[:, :, place].any(0) if place < design.shape[2] else slice(None)
+        linear = Linear(np.eye(len(self.coefficients))[place])
+        return Term(lambda at: at.beta[place], real, 2 * self.exponents[bears].min(), linear)
 
     def _tau(self, j: int = 0) -> Term:
         line = ("tau", 0.0) if self.units.k == 1 else None
@@ -170,9 +179,8 @@ class Names:
             return Term(lambda at: 1 - at.gain(i)[j, j])
         noise, log_se = self.units.noise, f"{np.log(self.units.se[i, 0]):.17g}"
         if noise is not None:
-            log_se += (
-                f" + log({'sigma' if noise.pooled else f'sigma[{i}]'} / {noise.sd[i, 0]:.17g})"
-            )
+            sigma = "sigma" if noise.pooled else f"sigma[{i}]"
+            log_se += f" + log({sigma} / {noise.sd[i, 0]:.17g})"
         return f"expit(2 * ({log_se} - log(tau)))"
 
     def _i2(self, j: int = 0) -> str:

@@ -85,11 +85,16 @@ class ReferenceTarget:
 
     @quietly
     def divergence(self, candidate: Density) -> float:
-        """Return the mean of ∫ reference × log(reference / candidate); inf if a posterior fails."""
+        """Return the mean of ∫ reference × log(reference / candidate).
+
+        It is inf if a posterior is improper, and NaN if too many cannot be computed.
+        """
         shares = self.weights.sum(0)
         curves, solved, lost = _curves(self.likelihood, candidate, self.quantity, shares)
-        if curves is None or lost > _MOST_LOST or np.delete(shares, solved).sum() > lost + 1e-12:
+        if np.delete(shares, solved).sum() > lost + 1e-12:
             return np.inf
+        if curves is None or lost > _MOST_LOST:
+            return np.nan
         # A candidate is followed only so far into its tails; beyond that it is merely very bad.
         gap = np.fmin(self.log_density[:, solved] - curves.logpdf(self.nodes[:, solved]), 60.0)
         weights = self.weights[:, solved]
@@ -107,8 +112,12 @@ def nearest(distance: Callable[[Array], float], bounds: Array) -> tuple[Array, f
         x = low + (high - low) * np.clip(share, 0, 1)
         return np.where(logged, np.exp(np.where(logged, x, 0)), x)
 
+    unknown = []
+
     def loss(share: Array) -> float:
-        return min(distance(value(share)), _NO_POSTERIOR)
+        if np.isnan(found := distance(value(share))):
+            unknown.append(np.array(share))
+        return float(np.fmin(found, _NO_POSTERIOR))
 
     size = len(bounds)
     trials = np.linspace(0, 1, 7)[:, None] if size == 1 else (scatter(size, 6 * size).T + 1) / 2
@@ -120,6 +129,12 @@ def nearest(distance: Callable[[Array], float], bounds: Array) -> tuple[Array, f
         settings = {"xatol": 1e-3, "fatol": 1e-6}
         found = minimize(
             loss, start, method="Nelder-Mead", bounds=[(0, 1)] * size, options=settings
+        )
+    if any(np.abs(share - found.x).max() < 0.01 for share in unknown):
+        raise AccuracyError(
+            f"The distance falls towards a = {value(found.x).squeeze()}, beside which the "
+            "posteriors cannot be computed accurately, so the nearest prior is not known. Use a "
+            "larger n."
         )
     if not found.fun < _NO_POSTERIOR:
         raise NoPriorError(
