@@ -253,6 +253,15 @@ def test_refusals_point_to_the_posterior(model, data, quantity, cause):
         ob.fit(model, data).significance(quantity)
 
 
+@pytest.mark.parametrize("method", ["rstar", "lugannani_rice", "bayes_rstar", "edgeworth"])
+def test_the_error_holds_for_data_far_from_the_origin(method):
+    y, x = 1e9 + 1e-3 * BEARINGS, 1e9 + np.linspace(0.06, 0.085, 40)
+    far, near = (ob.fit("normal", y - shift).significance("mu", method) for shift in (0, 1e9))
+    assert np.abs(far.cdf(x) - near.cdf(x - 1e9)).max() < far.error < 1e-4
+    with pytest.raises(ob.AccuracyError, match="common offset"):
+        ob.fit("normal", 1e9 + 1e-6 * BEARINGS).significance("mu", method)
+
+
 def test_separation_is_refused():
     fit = ob.fit("bernoulli", datasets.load("endometrial"), formula="HG ~ NV + PI + EH")
     with pytest.raises(ob.AccuracyError, match=r"infinite.*NV"):

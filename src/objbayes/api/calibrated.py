@@ -40,7 +40,9 @@ def calibrated_levels(marginal: Marginal, probabilities: Any, rng: Any = None) -
     inner = (levels > 1e-12) & (levels < 1 - 1e-12)
     samples = Samples(likelihood, quantity, partial(like, likelihood))
     part, solver = Part(likelihood.members, marginal.distribution, prior), _solver(prior, quantity)
-    levels[inner] = [corrected_level(samples, part, solver, p, seed) for p in levels[inner]]
+    batched = marginal.method == "quadrature" and prior.rule not in rules.DATA_RULES
+    costly = len(likelihood.design.space) > 2 or not batched
+    levels[inner] = [corrected_level(samples, part, solver, p, seed, costly) for p in levels[inner]]
     return levels
 
 

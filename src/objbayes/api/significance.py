@@ -63,7 +63,8 @@ class Significance(SignificanceOutput):
     @quietly
     def error(self) -> float:
         """The numerical error of a tail area."""
-        return (1e-5 if self.method == "laplace" else 1e-6) + float(self._profile.noise[0] ** 0.75)
+        rounding = self._profile.noise[0] ** 0.75 + 4 * self._profile.grain[0]
+        return (1e-5 if self.method == "laplace" else 1e-6) + float(rounding)
 
     @property
     def estimate(self) -> float:

@@ -72,7 +72,9 @@ class Pivot:
         wald = (step.v - profile.centre[members]) / profile.se[members]
         if not (np.abs(wald) < _NEAR[1]).any():
             return np.asarray(adjustment)
-        spacing = np.clip(np.cbrt(3e6 * profile.noise), *_NEAR)
+        spacing = np.maximum(np.cbrt(3e6 * profile.noise), np.sqrt(1e6 * profile.grain)).clip(
+            *_NEAR
+        )
         offset = wald / spacing[members]
         if (near := np.abs(offset) < 1).any():
             distinct, index = np.unique(members[near], return_inverse=True)

@@ -129,6 +129,12 @@ class Profile:
         likelihood = self.likelihood
         return np.nan_to_num(likelihood.rounding(likelihood.members, self.best.u.T) / 4)
 
+    @cached_property
+    def grain(self) -> Array:
+        """The rounding error of each member's m.l.e., in standard errors."""
+        se = np.sqrt(np.diagonal(self.best.covariance, axis1=1, axis2=2))
+        return np.nan_to_num((np.spacing(np.abs(self.best.u)) / se).max(1))
+
     def root(self, members: Array, step: Step) -> Array:
         """Return the signed root r of the likelihood ratio; NaN above the supposed maximum."""
         gap, square = self.centre[members] - step.v, 2 * (self.best.value[members] - step.value)

@@ -10,6 +10,11 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, quietly
 
+_RESOLVED = (
+    1e-5  # of a standard error: the coarsest floating-point grid on which a maximum is sharp
+)
+_ROUNDING = "rounding hides the maximum of the likelihood, unless a common offset is subtracted"
+
 
 class NotApplicableError(AccuracyError):
     """An asymptotic formula does not apply. The argument is the cause, as a clause."""
@@ -50,7 +55,11 @@ def estimate(likelihood: Likelihood) -> Estimate:
     if not regular.all():
         start, steps = candidates(likelihood, wide=False)
         travel = (u - start[:, 0].T) / (steps.T * np.sqrt(likelihood.size))
-        causes = {int(m): _irregularity(likelihood, travel[m]) for m in members[~regular]}
+        blurred = (np.spacing(np.abs(start[:, 0])) > _RESOLVED * steps).any(0)
+        causes = {
+            int(m): _ROUNDING if blurred[m] else _irregularity(likelihood, travel[m])
+            for m in members[~regular]
+        }
     for m, rival in rivals.items():
         places = f"at {space.describe(u[m])} and at {space.describe(rival)}"
         causes.setdefault(m, f"the likelihood has several modes, {places}")

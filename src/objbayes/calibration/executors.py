@@ -10,8 +10,10 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import (
     BrokenExecutor,
     CancelledError,
+    Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
+    wait,
 )
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
@@ -26,6 +28,7 @@ from objbayes.errors import ModelError, ObjbayesError
 
 _MOST_THREADS = 4  # beyond this the interpreter's lock is the limit
 _MOST_PROCESSES = 512
+_PATIENCE = 0.2  # seconds
 _AHEAD = 4  # tasks that are pending for each worker
 
 _T = TypeVar("_T")
@@ -45,7 +48,7 @@ def results(task: Callable[[int], _T], numbers: range, executor: Any) -> Generat
             waiting = iter(numbers)
             pending = deque(map(submit, islice(waiting, _AHEAD * workers)))
             while pending:
-                result = pending.popleft().result()
+                result = _awaited(pending.popleft())
                 pending.extend(map(submit, islice(waiting, 1)))
                 yield result
     except BrokenExecutor as error:
@@ -53,6 +56,13 @@ def results(task: Callable[[int], _T], numbers: range, executor: Any) -> Generat
             "A worker process died. In a script, start the study under `if __name__ == "
             '"__main__":`. With checkpoint=, a repeated call resumes where this one stopped.'
         ) from error
+
+
+def _awaited(future: Any) -> Any:
+    """Return a future's result. On some systems an endless wait would not notice a signal."""
+    while isinstance(future, Future) and wait([future], _PATIENCE).not_done:
+        pass
+    return future.result()
 
 
 def _opened(task: _Task, executor: Any) -> AbstractContextManager[_Pool]:
@@ -120,13 +130,13 @@ def _processes(packed: bytes, count: int) -> Iterator[_Pool]:
 def _watch(lifeline: Any) -> None:
     """Leave Ctrl-C to the parent process, and exit when that lets go of the lifeline."""
 
-    def wait() -> None:
+    def follow() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=follow, daemon=True).start()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ _MOST_INACCURATE = 0.1  # share of simulated data sets whose posterior may be ou
 _EXTREME = 1e-9  # the smallest tail area that is told from 0
 
 # Simulated data sets outside a limit. With 150 the rate of missing is right to 8% of itself;
-# posteriors of three or more parameters cost too much for that.
+# some posteriors cost too much for that.
 _BEYOND, _BEYOND_IF_COSTLY = 150, 25
 _WIDEST_TAIL = 0.075  # a wider one gets as many draws as this
 _PARTS = 8  # of the draws, which run side by side
@@ -84,10 +84,12 @@ def _quantile(scores: Array, z: Array | float) -> Array:
     return np.asarray(np.interp(z, ndtri(ranks), distinct))
 
 
-def corrected_level(samples: Samples, part: Part, solve: Solver, p: float, seed: int) -> float:
+def corrected_level(
+    samples: Samples, part: Part, solve: Solver, p: float, seed: int, costly: bool
+) -> float:
     """Return the level at which the limit of one data set has the probability p of coverage."""
     likelihood, z = samples.likelihood, float(ndtri(p))
-    beyond = _BEYOND if len(likelihood.design.space) < 3 else _BEYOND_IF_COSTLY
+    beyond = _BEYOND_IF_COSTLY if costly else _BEYOND
     draws = samples.draws_for(min(p, 1 - p, _WIDEST_TAIL), beyond)
     counts = pieces(draws, min(-(-draws // _PARTS), samples.batch))
 
