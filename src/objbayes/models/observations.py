@@ -43,20 +43,20 @@ def as_numbers(data: Any, what: str = "The data") -> Array:
     raise DataError(f"{what} must be real numbers, in rows of equal length.")
 
 
-def require_finite(values: Array, what: str = "The data") -> None:
-    """Refuse missing and infinite values, naming their rows."""
+def require_finite(values: Array, what: str = "The data", of_fit: bool = False) -> None:
+    """Refuse missing and infinite values, naming their rows, and a fit's options if `of_fit`."""
     if np.isfinite(values).all():
         return
     flat = values.reshape(len(values), -1)
     if (rows := np.flatnonzero(np.isnan(flat).any(1))).size:
+        how = " with missing='drop'" if of_fit else ""
         raise DataError(
-            f"{what} are missing (NaN) in {name_rows(rows)}. Fill them in, or leave those rows out "
-            "with missing='drop'."
+            f"{what} are missing (NaN) in {name_rows(rows)}. Fill them in, or leave those rows "
+            f"out{how}."
         )
-    raise DataError(
-        f"{what} are infinite in {name_rows(np.flatnonzero(np.isinf(flat).any(1)))}. Correct them, "
-        "or pass a value known only to exceed a limit as censored."
-    )
+    other = "pass a value known only to exceed a limit as censored" if of_fit else "leave them out"
+    rows = np.flatnonzero(np.isinf(flat).any(1))
+    raise DataError(f"{what} are infinite in {name_rows(rows)}. Correct them, or {other}.")
 
 
 @quietly
@@ -76,7 +76,7 @@ def observed(form: Form, data: Any) -> Array:
         )
     if len(y) > MOST_ROWS:
         raise DataError(f"The data have {len(y):,} rows; the limit is {MOST_ROWS:,}. Use weights.")
-    require_finite(y)
+    require_finite(y, of_fit=True)
     z = form.to_z(y.T)
     for domain, item, coordinate in zip(form.domains, y.T, z, strict=True):
         outside = ~domain.contains(item)

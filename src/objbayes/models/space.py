@@ -117,6 +117,14 @@ class Space:
                     ..., :-1
                 ]
             items.extend(np.moveaxis(value, -1, 0))
+        shapes = [np.shape(item) for item in items]
+        try:
+            np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise ModelError(
+                f"The values of {', '.join(self.names)} have the shapes {shapes}. Give each one "
+                "number, or lists of equal length."
+            ) from None
         return stack(self._unconstrain(*items))
 
     def point(self, values: Mapping[str, Any]) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import Curves, Nodes, log_stretch, merge, stretch, unstretch
-from objbayes.numerics.survey import Integrand, Survey, allowed_error, survey
+from objbayes.numerics.survey import COARSE, Grid, Integrand, Survey, allowed_error, survey
 
 _REACH = 120.0  # in t: about 1e26 scales from the centre
 _MOST_NODES = 3000
@@ -26,6 +26,7 @@ class Accuracy:
     depth: float = 20.0
     steepest: float = np.inf  # largest change of the log density across one piece
     reach: float = _REACH
+    grid: Grid = COARSE  # the first nodes of `trace_lines`
 
 
 def evaluate(integrand: Integrand, found: Survey, line: Array, t: Array, notes: Array) -> Nodes:
@@ -181,5 +182,5 @@ def trace_lines(
 
     count = len(centre)
     allowance = np.full(count, -np.inf)
-    found = survey(integrand, centre, scale, np.empty((0, count)), allowance)
+    found = survey(integrand, centre, scale, np.empty((0, count)), allowance, grid=accuracy.grid)
     return refine(integrand, found, found.nodes(np.arange(count)), allowance, accuracy)

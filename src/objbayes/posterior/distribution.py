@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,12 +16,8 @@ from objbayes.numerics.symbolic.functions import absolute, log, softplus
 _REMOTE = 25.0  # in t: about 300,000 times the width of the posterior
 
 
-class Distribution(Protocol):
-    """What every route returns. Arguments and results have shape (Q, members)."""
-
-    @property
-    def error(self) -> Array:
-        """The numerical error of each member's cdf."""
+class Shape(Protocol):
+    """A batch of distributions. Arguments and results have shape (Q, members)."""
 
     def tails(self, x: Array) -> Array:
         """Return Pr(X <= x) and Pr(X > x), stacked."""
@@ -32,22 +28,28 @@ class Distribution(Protocol):
     def quantile(self, p: Array) -> Array:
         """Invert the cdf. Probabilities 0 and 1 give the ends of the possible range."""
 
+
+class Distribution(Shape, Protocol):
+    """What every route returns."""
+
+    @property
+    def error(self) -> Array:
+        """The numerical error of each member's cdf."""
+
     def moment(self, order: int, about: float) -> float:
         """Return E(X - about) ** order for a single member: infinite, or NaN if it is undefined."""
 
 
+_Shape = TypeVar("_Shape", bound=Shape)
+
+
 @dataclass(frozen=True)
-class Interpolated:
-    """The distribution of scale(v), from the interpolated log density of v.
+class Scaled(Generic[_Shape]):
+    """The distribution of scale(v), given that of v, except for its moments."""
 
-    `reweighted(tilt)` interpolates that density times exp(tilt(v)), looking far into both tails.
-    Moments need it, because they depend on parts that carry no probability.
-    """
-
-    curves: Curves
+    curves: _Shape
     scale: Scale
     error: Array
-    reweighted: Callable[[Callable[[Array], Array]], Curves]
 
     def tails(self, x: Array) -> Array:
         """Return Pr(X <= x) and Pr(X > x), stacked."""
@@ -63,6 +65,17 @@ class Interpolated:
         """Invert the cdf."""
         x = self.scale.value(self.curves.quantile(p))
         return np.where(p <= 0, self.scale.low, np.where(p >= 1, self.scale.high, x))
+
+
+@dataclass(frozen=True)
+class Interpolated(Scaled[Curves]):
+    """The distribution of scale(v), from the interpolated log density of v.
+
+    `reweighted(tilt)` interpolates that density times exp(tilt(v)), looking far into both tails.
+    Moments need it, because they depend on parts that carry no probability.
+    """
+
+    reweighted: Callable[[Callable[[Array], Array]], Curves]
 
     @quietly
     def moment(self, order: int, about: float) -> float:
