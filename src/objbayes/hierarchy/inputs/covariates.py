@@ -13,6 +13,7 @@ from objbayes.models.observations import as_numbers, name_rows, require_finite
 from objbayes.numerics.arrays import Array, quietly
 
 MOST_COEFFICIENTS = 200
+_MOST_ENTRIES = 100_000_000  # of all the Z_i together
 RESERVED = ("mu", "tau", "V", "rho", "theta", "shrinkage", "I2", "new", "sigma", "xi", "omega")
 
 
@@ -67,10 +68,11 @@ class Coding:
         """Return a column of ones and then the covariates, of shape (m, k, 1 + columns)."""
         if extra := columns.keys() - self.levels.keys():
             raise ModelError(unknown_name("covariate", min(extra), self.levels))
-        if len(self.names) >= MOST_COEFFICIENTS / k:
+        size, most = k * (1 + len(self.names)), min(MOST_COEFFICIENTS, _MOST_ENTRIES // (m * k))
+        if size > most:
             raise ModelError(
-                f"The covariates make {k * (1 + len(self.names)):,} coefficients; the limit is "
-                f"{MOST_COEFFICIENTS}. A column of text counts once for each distinct value."
+                f"The covariates make {size:,} coefficients; the limit for these data is {most}. "
+                "A column of text counts once for each distinct value."
             )
         parts = [np.ones((m, k))]
         for name, levels in self.levels.items():

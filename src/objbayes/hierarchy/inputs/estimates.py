@@ -8,7 +8,7 @@ import numpy as np
 
 from objbayes.errors import DataError
 from objbayes.hierarchy.inputs.units import Noise
-from objbayes.models.observations import as_numbers
+from objbayes.models.observations import MOST_ROWS, as_numbers
 from objbayes.numerics.arrays import Array, quietly
 
 MOST_OUTCOMES = 16
@@ -76,6 +76,8 @@ def checked(
             f"row of up to {MOST_OUTCOMES} outcomes."
         )
     (m, k), seen = x.shape, ~np.isnan(x)
+    if m > (most := MOST_ROWS // k**2):
+        raise DataError(f"There are {m:,} units; the limit with {k} outcome(s) is {most:,}.")
     names = as_labels(labels, m)
     if (row := first_true(np.isinf(x).any(1) | ~seen.any(1))) is not None:
         state = "infinite" if seen[row].any() else "missing"

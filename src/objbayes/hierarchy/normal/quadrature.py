@@ -15,7 +15,7 @@ from objbayes.hierarchy.normal.scalar import ScalarDensity
 from objbayes.hierarchy.normal.variances import Variances
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
-from objbayes.numerics.curves import Curves
+from objbayes.numerics.curves import Curves, stretch
 from objbayes.numerics.lines import Accuracy, trace_lines
 from objbayes.posterior.distribution import Interpolated
 
@@ -37,7 +37,6 @@ class Quadrature:
         self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance))
         m, _, size = frame.design.shape
         freedom = max(m - size, 1)
-        self._points = 3 if freedom > 3 else 5  # on each piece: a heavy tail has long ones
         noise = frame.cov[:, 0, 0]
         excess = (np.sum(frame.y[:, 0] ** 2, 0) - noise.sum() * freedom / m) / freedom
         variance = np.maximum(excess, 0) + 0.5 / np.sqrt(freedom)
@@ -95,10 +94,20 @@ class Quadrature:
         error = np.maximum(self.error, mapped.relative_error)
         return Interpolated(mapped, scale, error, reweighted)
 
+    @quietly
     def conditionals(self) -> Conditionals:
         """Return the normal posteriors that every marginal of β and θ mixes."""
         floor = 1e-5 * self.accuracy.tolerance
-        return self._weighted(*self.curves.rule(self._points, floor), floor * 1e-2)
+        return self._weighted(*self.curves.rule(self._points(), floor), floor * 1e-2)
+
+    def _points(self) -> int:
+        """Return the Gauss points for each piece: three, unless some Σ + V changes much on it."""
+        curves = self.curves
+        u = curves.centre[curves.owner] + curves.scale[curves.owner] * stretch(curves.t)
+        log_sd = np.logaddexp(2 * u, np.log(self.density.variances.min())) / 2
+        # The error of three points is about the sixth power of that change, over 300.
+        risk = np.add.reduceat(curves.mass * np.diff(log_sd, append=0) ** 6, curves.first)
+        return 5 if (risk > 300 * self.accuracy.tolerance * curves.total).any() else 3
 
     @cached_property
     def farther(self) -> Conditionals:

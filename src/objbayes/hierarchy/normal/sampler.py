@@ -38,7 +38,7 @@ class Sampler:
         draws: int | None,
         rng: np.random.Generator,
     ) -> None:
-        self.chains, self._length = _plan(frame, noise, draws)
+        self.chains, self._length, self._doublings = _plan(frame, noise, draws)
         self.density = CollapsedDensity(frame, prior)
         first_level = FirstLevel(frame, noise, self.chains) if noise else None
         self._run(Chains(self.density, first_level, self.chains, rng))
@@ -49,7 +49,7 @@ class Sampler:
         for _ in range(_WARM_UP):
             chains.sweep(adapt=True)
         kept: list[State] = []
-        for doubling in range(_MOST_DOUBLINGS + 1):
+        for doubling in range(self._doublings + 1):
             thinning = 2**doubling
             while len(kept) < length:
                 for _ in range(thinning):
@@ -61,7 +61,7 @@ class Sampler:
             settled = self.mixing.forgotten and self.warm_up >= 2.5 * memory * thinning
             if settled and memory < _LONGEST_MEMORY:
                 return
-            if memory * thinning > _LONGEST_MEMORY * 2**_MOST_DOUBLINGS:
+            if memory * thinning > _LONGEST_MEMORY * 2**self._doublings:
                 break
             self.warm_up += length // 2 * thinning
             kept = kept[length // 2 + 1 :: 2]
@@ -129,8 +129,8 @@ class Sampler:
             yield self.density.conditionals(taken(self.states, part))
 
 
-def _plan(frame: Frame, noise: Noise | None, draws: int | None) -> tuple[int, int]:
-    """Choose the number of chains and their length, so that one step is a fair amount of work."""
+def _plan(frame: Frame, noise: Noise | None, draws: int | None) -> tuple[int, int, int]:
+    """Choose the number of chains, their length, and how often the work allows it to be doubled."""
     m, k, size = frame.design.shape
     entries, equations = k * (k + 1) // 2, (size + 1) * (size + 2) // 2
     step = m * entries * (2 * k + equations / 8) + size**3
@@ -147,4 +147,4 @@ def _plan(frame: Frame, noise: Noise | None, draws: int | None) -> tuple[int, in
             f"{size} coefficients would take over ten minutes or 400 MB in one array. Ask for "
             "fewer draws, fit fewer outcomes together, or plug in the first-level variances."
         )
-    return chains, length
+    return chains, length, min(int(np.log2(MOST_WORK / work)), _MOST_DOUBLINGS)

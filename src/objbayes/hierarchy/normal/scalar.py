@@ -14,7 +14,7 @@ from objbayes.hierarchy.normal.frame import Frame
 from objbayes.numerics.arrays import Array, logsumexp, stack
 
 MOST_PRODUCTS = 50_000_000
-_BLOCK = 2**19
+_BLOCK, _RUN = 2**19, 2**16  # numbers, and units, that are handled at once
 _BAND, _POINTS = 3.0, 24  # so many points interpolate to rounding across so wide a band of log Σ
 _FARTHEST = 150.0  # in log tau; squared weights underflow not far beyond
 
@@ -42,15 +42,15 @@ class ScalarDensity:
                 f"{m:,} units with {self.size} coefficients are too many: units times coefficients "
                 f"squared may be at most {2 * MOST_PRODUCTS:,}. Use fewer covariates."
             )
-        data, products = [*frame.design[:, 0].T, frame.y[:, 0].T], []
-        bands = list(_bands(frame.cov[:, 0, 0]))
-        for units, _, shares in bands:
+        data, parts = [*frame.design[:, 0].T, frame.y[:, 0].T], []
+        for units, variances, shares in _bands(frame.cov[:, 0, 0]):
             own = [column[..., units] for column in data]
             sums = [(own[a] * own[b]) @ shares for a, b in zip(rows, columns, strict=True)]
-            products.append(stack(sums, (frame.y.shape[2], shares.shape[1])))
-        self._products = np.ascontiguousarray(np.concatenate(products, 2).swapaxes(0, 1))
-        self.variances = np.concatenate([variances for _, variances, _ in bands])
-        self.counts = np.concatenate([shares.sum(0) for _, _, shares in bands])
+            products = stack(sums, (frame.y.shape[2], len(variances))).swapaxes(0, 1)
+            parts.append((variances, shares.sum(0), products))
+        self.variances, self.counts, self._products = (
+            np.concatenate(part, -1) for part in zip(*parts, strict=True)
+        )
 
     def _point(self, members: Array, u: Array, factor: Array) -> tuple[Array, Array]:
         """Return the log density with flat coefficients, and the eliminated normal equations."""
@@ -123,8 +123,9 @@ def _bands(variances: Array) -> Iterator[tuple[Any, Array, Array]]:
         yield slice(None), variances, np.eye(len(variances))
         return
     logs = np.log(variances)
-    band = (logs - logs.min()) // _BAND
-    for units in (np.flatnonzero(band == b) for b in np.unique(band)):
+    number = (logs - logs.min()) // _BAND
+    bands = (np.flatnonzero(number == each) for each in np.unique(number))
+    for units in (band[i : i + _RUN] for band in bands for i in range(0, len(band), _RUN)):
         if len(distinct := np.unique(variances[units])) <= _POINTS:
             yield units, distinct, (variances[units, None] == distinct).astype(float)
             continue
