@@ -21,7 +21,7 @@ from objbayes.posterior import density
 from objbayes.posterior.empirical import from_draws
 from objbayes.posterior.marginal import marginals
 from objbayes.posterior.sampled import sample_marginals
-from objbayes.posterior.sampling import Sample, Sampler
+from objbayes.posterior.sampling import Sample, Sampler, sampler
 
 P = np.linspace(0.002, 0.998, 60)
 
@@ -214,10 +214,14 @@ def test_a_polynomial_stands_in_for_many_rows(family, monkeypatch):
     table = {name: rng.exponential(size=2000) for name in "abc"}
     y = np.exp(table["a"] - table["b"]) * rng.weibull(1.5, 2000)
     table["y"] = y > 1 if family == "bernoulli" else y
-    monkeypatch.setattr(density, "_LEAST_ALLOWED", 4e-3)
     quick = ob.fit(family, table, formula="y ~ a + b + c").joint
     limits = quick["a"].ppf(P)
-    assert 0 < next(quick.sampler.samples()).bias < quick["a"].error < 5e-3
+    assert (
+        0
+        < sampler(quick.likelihood, quick.prior.density).density.bias.floor
+        < quick["a"].error
+        < 1e-3
+    )
     monkeypatch.setattr(density, "_MOST_PARAMETERS", 0)
     exact = ob.fit(family, table, formula="y ~ a + b + c").joint["a"]
     assert abs(exact.cdf(limits) - P).max() < exact.error + quick["a"].error
@@ -237,7 +241,7 @@ def test_a_quartic_is_recovered_from_its_hessians():
     ]
     y = np.random.default_rng(0).uniform(-1, 1, (3, 20))
     found = Quartic.from_hessians(np.eye(3)[0], np.array(hessians), 0.5)(y)
-    assert_allclose(found, [function(point) for point in y.T], atol=1e-12)
+    assert_allclose(found, [function(point) for point in y.T], atol=1e-6)
 
 
 def test_draws_from_chains_have_an_honest_error():

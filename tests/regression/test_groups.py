@@ -125,3 +125,24 @@ def test_by_with_a_formula():
     for ends, y in zip(found.T, table["y"].reshape(3, 6), strict=True):
         line = stats.linregress(np.arange(6), y)
         assert_allclose(ends, stats.t.interval(0.95, 4, line.slope, line.stderr), rtol=1e-5)
+
+
+def test_only_questions_about_a_group_with_no_posterior_are_refused():
+    fit = ob.fit("normal", {"a": A, "b": [3.0, 3.0]}, groups=True)
+    assert_allclose(fit["mu[a]"].interval(), student(A).interval(0.95), rtol=1e-5)
+    new = stats.t(5, A.mean(), A.std(ddof=1) * np.sqrt(7 / 6))
+    assert_allclose(fit.at(group="a").predict().interval(), new.interval(0.95), rtol=1e-5)
+    for question in (lambda: fit["mu[b]"], lambda: fit.difference("mu"), lambda: fit.joint):
+        with pytest.raises(ob.ImproperPosteriorError):
+            question()
+
+
+def test_many_independent_groups_are_drawn_one_by_one():
+    y = np.random.default_rng(0).normal(size=(20, 4))
+    joint = ob.fit("normal", y.ravel(), groups=np.repeat(np.arange(20), 4)).joint
+    draws = joint.draws(2000)
+    assert stats.kstest(draws["mu[13]"], student(y[13]).cdf).pvalue > 1e-6
+    assert abs(stats.spearmanr(draws["mu[3]"], draws["mu[4]"])[0]) < 5 / np.sqrt(2000)
+    assert_allclose(joint["mu[7]"].interval(), student(y[7]).interval(0.95), rtol=1e-4)
+    inside = joint.region(["mu[1]", "mu[2]"]).contains(draws["mu[1]"], draws["mu[2]"])
+    assert stats.binomtest(inside.sum(), 2000, 0.95).pvalue > 1e-6

@@ -35,8 +35,7 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
 
     Where no complete-data prior gives a posterior, "auto" turns to the design that the data show.
     """
-    limits = likelihood.limits
-    if prior == "auto" and limits is not None and np.isfinite(limits.window).any():
+    if prior == "auto" and is_truncated(likelihood):
         # Under truncation the later complete-data priors fail as the first does, and slowly.
         first = next(rules.automatic(likelihood.design, quantity))
         if isinstance(first, Density) and likelihood.design.scheme is None:
@@ -64,6 +63,11 @@ def _remarked(result: Marginal, likelihood: Likelihood, prior: Density | str) ->
     return result
 
 
+def is_truncated(likelihood: Likelihood) -> bool:
+    """Say whether any row could be seen only within limits."""
+    return likelihood.limits is not None and bool(np.isfinite(likelihood.limits.window).any())
+
+
 def _one_sided(likelihood: Likelihood) -> bool:
     """Say whether every value is censored on the same side."""
     assert likelihood.limits is not None
@@ -71,8 +75,11 @@ def _one_sided(likelihood: Likelihood) -> bool:
 
 
 def _from_design(likelihood: Likelihood, quantity: Quantity) -> Marginal | None:
-    design = likelihood.design
-    if design.scheme is not None or (_one_sided(likelihood) and len(design.model.space) > 1):
+    """Return the posterior under the prior of the design that the data show, if there is one."""
+    design, d = likelihood.design, len(likelihood.design.model.space)
+    if design.scheme is not None or (_one_sided(likelihood) and d > 1):
+        return None
+    if d > 2 and not is_truncated(likelihood):  # it would take an integral at every point
         return None
     try:
         stated = type_one(likelihood)
@@ -93,7 +100,7 @@ def _explained(
     """Word a refusal with what the data lack, and a remedy that has been tried."""
     design, limits = likelihood.design, likelihood.limits
     assert limits is not None
-    cause = str(refusal).split(". ")[0].rstrip(".") + "."
+    (cause,) = rules.reasons([refusal])
     if isinstance(refusal, AccuracyError):
         cause = "The posterior is improper."
     if "prior='auto' gives" in str(refusal):

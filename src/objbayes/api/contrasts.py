@@ -12,7 +12,7 @@ from objbayes.errors import ModelError, unknown_name
 from objbayes.models.coefficients import combination
 from objbayes.models.formulas import as_setting
 from objbayes.models.frames import label
-from objbayes.models.layouts import Groups, Regression
+from objbayes.models.layouts import Groups
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.symbolic import Expr
 from objbayes.numerics.symbolic.functions import exp, log
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def _coefficients(fit: Fit) -> dict[str, str]:
-    if not isinstance(fit.design.layout, Regression):
+    if fit.design.layout is None or not fit.design.layout.names:
         raise ModelError("This fit has no coefficients. Fit a table with formula='y ~ x'.")
     return fit.design.layout.names
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from objbayes.api import contrasts
 from objbayes.api.censored import posterior
-from objbayes.api.joint import Joint, joint_of, named_point
+from objbayes.api.joint import Joint, named_point
 from objbayes.api.marginal import Marginal, summary_table
 from objbayes.api.plans import as_likelihood, as_observations
 from objbayes.api.presentation import FitOutput
@@ -130,7 +130,7 @@ class Fit(FitOutput):
     @recorded
     def joint(self) -> Joint:
         """The posterior of all the parameters, under one overall prior."""
-        return joint_of(self)
+        return Joint(self)
 
     @recorded
     def predict(self, **options: Any) -> Marginal:
@@ -138,6 +138,7 @@ class Fit(FitOutput):
         result: Marginal = _later("prediction:predict")(self, **options)
         return result
 
+    @recorded
     def tolerance(self, content: float = 0.9, level: float = 0.95, kind: str = "two-sided") -> Any:
         """Return limits that hold a share `content` of the population, with probability `level`."""
         return _later("prediction:tolerance")(self, content, level, kind)

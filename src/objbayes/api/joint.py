@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from objbayes.api import rules
-from objbayes.api.censored import posterior, remarks
+from objbayes.api.censored import is_truncated, posterior, remarks
 from objbayes.api.marginal import Marginal, check_level
 from objbayes.api.presentation import JointOutput
 from objbayes.api.prior import Prior, QuantityLike
@@ -23,8 +24,10 @@ from objbayes.errors import (
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
+from objbayes.models.subgroups import Part, entire, independent_parts, part_for
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.memo import Memo
+from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.marginal import marginal
 from objbayes.posterior.optimum import maximum
 from objbayes.posterior.regions import Landscape
@@ -88,38 +91,70 @@ class Region(Stored):
         )
 
 
-class Joint(JointOutput):
-    """The posterior of all the parameters together. Its marginals may differ from `fit[q]`."""
+def require_density(likelihood: Likelihood) -> None:
+    """Refuse a model whose posterior has no density."""
+    if likelihood.design.model.law.form.atoms:
+        raise ModelError(
+            "This model's posterior is a few separate points, so it has no region or "
+            "prediction. Ask for the parameter itself, or for draws."
+        )
 
-    def __init__(
-        self, likelihood: Likelihood, prior: Prior, resolve: Callable[[QuantityLike], Quantity]
-    ) -> None:
-        self.likelihood, self.prior, self.resolve = likelihood, prior, resolve
+
+def _restricted(density: Density, part: Part) -> Density:
+    """Return the factor of a prior that belongs to some groups."""
+    if (design := part.likelihood.design) is part.whole:
+        return density
+    return design.memo.get(
+        ("factor", density),
+        lambda: replace(density, log=part.expression(density.log), chart=None, in_chart=None),
+    )
+
+
+def _first_marginal(density: Density, part: Part) -> tuple[Distribution, str]:
+    first = part.likelihood.design.plain_chart.quantity
+    return marginal(part.likelihood, _restricted(density, part), first)
+
+
+class Joint(JointOutput):
+    """The posterior of all the parameters together. Its marginals may differ from `fit[q]`.
+
+    Under a rule's prior, groups that share no parameter are independent, and are treated apart.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self.likelihood, self.resolve, choice = fit.likelihood, fit.quantity, fit.prior_choice
+        whole = fit.likelihood
+        self._parts = independent_parts(whole) if isinstance(choice, str) else [entire(whole)]
+        self.prior = whole.memo.get(
+            ("overall", choice), lambda: _overall(whole, choice, self._parts)
+        )
         self._results = Memo()
 
-    @property
-    def sampler(self) -> Sampler:
-        """The source of weighted points and draws."""
-        if getattr(self.likelihood.design.model.law.form, "atoms", None):
-            raise ModelError(
-                "This model's posterior is a few separate points, so it has no region or "
-                "prediction. Ask for the parameter itself, or for draws."
-            )
-        return sampler(self.likelihood, self.prior.density)
+    def _part(self, *quantities: Quantity) -> Part:
+        if len(self._parts) == 1:
+            return self._parts[0]
+        return part_for(self.likelihood, *(quantity.value for quantity in quantities))
+
+    def _sampler(self, part: Part) -> Sampler:
+        require_density(part.likelihood)
+        return sampler(part.likelihood, _restricted(self.prior.density, part))
 
     @property
     def method(self) -> str:
         """The route by which draws and regions are made."""
-        if len(self.likelihood.design.space) == 1:
-            return self[self.likelihood.design.plain_chart.quantity].method
-        return next(self.sampler.samples()).method
+        if len((part := self._parts[0]).columns) == 1:
+            return _first_marginal(self.prior.density, part)[1]
+        return next(self._sampler(part).samples()).method
 
     @recorded
     def __getitem__(self, quantity: QuantityLike) -> Marginal:
         found = quantity if isinstance(quantity, Quantity) else self.resolve(quantity)
 
         def make() -> Marginal:
-            distribution, method = marginal(self.likelihood, self.prior.density, found)
+            part = self._part(found)
+            distribution, method = marginal(
+                part.likelihood, _restricted(self.prior.density, part), part.quantity(found)
+            )
             return Marginal(found.name, distribution, self.prior, method, (self.likelihood, found))
 
         return self._results.get(found, make)
@@ -142,11 +177,16 @@ class Joint(JointOutput):
                 f"The number of draws is {n!r}. Give a whole number from 1 to {most:,}."
             )
         generator = np.random.default_rng(0 if rng is None else rng)
-        if len(design.space) > 1:
-            return design.space.constrain(self.sampler.draws(int(n), generator))
-        only = design.plain_chart.quantity
-        values = self[only].ppf(generator.random(n).clip(1e-16))
-        return design.space.constrain(design.plain_chart.to_u(only.scale.coordinate(values)))
+        u = np.empty((len(design.space), n))
+        for part in self._parts:
+            if len(part.columns) > 1:
+                u[part.columns] = self._sampler(part).draws(int(n), generator)
+                continue
+            chart = part.likelihood.design.plain_chart
+            levels = generator.random((n, 1)).clip(1e-16)
+            values = _first_marginal(self.prior.density, part)[0].quantile(levels)[:, 0]
+            u[part.columns] = chart.to_u(chart.quantity.scale.coordinate(values))
+        return design.space.constrain(u)
 
     @recorded
     def region(self, names: Sequence[QuantityLike] | None = None, level: float = 0.95) -> Region:
@@ -162,40 +202,39 @@ class Joint(JointOutput):
                 f"A region needs from 1 to {len(space)} quantities, not {len(quantities)}. The "
                 f"parameters are {', '.join(space.names)}."
             )
-        key = tuple((q.name, q.value) for q in quantities)
-        landscape = self._results.get(key, lambda: Landscape(self.sampler, quantities))
-        return Region(landscape, level, self.prior, next(self.sampler.samples()).method)
+        key, part = tuple((q.name, q.value) for q in quantities), self._part(*quantities)
+        source, own = self._sampler(part), [part.quantity(q) for q in quantities]
+        landscape = self._results.get(key, lambda: Landscape(source, own))
+        return Region(landscape, level, self.prior, next(source.samples()).method)
 
     def __repr__(self) -> str:
         title = f"Joint posterior of {self.likelihood.design.model!r}, {self.prior.rule} prior"
         return "\n".join([title, *self.prior.notes])
 
 
-def joint_of(fit: Fit) -> Joint:
-    """Return a fit's joint posterior, having checked that it is proper."""
-    likelihood, choice = fit.likelihood, fit.prior_choice
-    prior = likelihood.memo.get(("overall", choice), lambda: _overall(likelihood, choice))
-    return Joint(likelihood, prior, fit.quantity)
-
-
-def _overall(likelihood: Likelihood, choice: Density | str) -> Prior:
+def _overall(likelihood: Likelihood, choice: Density | str, parts: list[Part]) -> Prior:
     """Return the prior that was asked for or, for "auto", the first with a proper posterior."""
     design = likelihood.design
     first = design.plain_chart.quantity
+    options: Iterable[Density | NoPriorError] = ()
+    if choice == "auto" and not is_truncated(likelihood):
+        options = rules.overall_options(design, likelihood)
+    elif choice != "auto" and isinstance(choice, str) and len(parts) > 1:
+        options = [rules.derive(design, choice, first, likelihood)]
     refusals: list[ObjbayesError] = []
-    truncated = likelihood.limits is not None and np.isfinite(likelihood.limits.window).any()
-    automatic = choice == "auto" and not truncated
-    for option in rules.overall_options(design, likelihood) if automatic else ():
+    for option in options:
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue
         try:
-            marginal(likelihood, option, first)
+            for part in parts:
+                _first_marginal(option, part)
         except (ImproperPosteriorError, AccuracyError) as refusal:
             refusals.append(refusal)
             continue
-        reasons = (str(r).split(". ")[0].rstrip(".") + "." for r in refusals)
-        return Prior(design, option, (*reasons, *remarks(likelihood, choice)))
+        return Prior(design, option, (*rules.reasons(refusals), *remarks(likelihood, choice)))
+    for part in parts if len(parts) > 1 else ():  # one group's refusal is quicker and clearer
+        posterior(part.likelihood, choice, part.likelihood.design.plain_chart.quantity)
     # This also turns to the prior of the censored design, and its refusal gives the remedy.
     found = posterior(likelihood, choice, first).prior
     assert isinstance(found, Prior)

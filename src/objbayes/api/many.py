@@ -88,6 +88,7 @@ class Fits(Tabular, Stored):
         )
         return [(np.array(positions), _stacked(parts)) for positions, parts in chunks]
 
+    @recorded
     def __getitem__(self, quantity: QuantityLike) -> Posteriors:
         if not isinstance(quantity, str):
             return self._posteriors(quantity)

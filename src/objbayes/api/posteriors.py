@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.api.marginal import check_level
+from objbayes.api.storage import Stored
 from objbayes.errors import ModelError, unknown_name
 from objbayes.numerics.arrays import Array
 from objbayes.output.tables import Table, significant
@@ -28,7 +29,7 @@ class Part:
     notes: tuple[str, ...]
 
 
-class Posteriors:
+class Posteriors(Stored):
     """One quantity's posterior in each data set. Results are arrays in the order of `labels`.
 
     A data set with no posterior gives NaN, and `failures` maps its label to the reason.

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from objbayes.api.joint import require_density
 from objbayes.api.marginal import Marginal, NamedPrior, check_level
+from objbayes.api.storage import Stored
 from objbayes.errors import ModelError, unknown_name
+from objbayes.models.subgroups import part_for
 from objbayes.numerics.symbolic import Expr
 from objbayes.output.tables import significant
 from objbayes.posterior.mixture import Mixture
-from objbayes.posterior.predictive import NAME, observable, predictive
-from objbayes.posterior.sampling import TOLERANCE, Sample
+from objbayes.posterior.predictive import NAME, observable, predictive, shared_error
+from objbayes.posterior.sampling import TOLERANCE, Sample, sampler
 from objbayes.posterior.tolerance import widened
 
 if TYPE_CHECKING:
@@ -32,15 +35,23 @@ def _given(fit: Fit) -> Sequence[Expr]:
     return fit.scope.given
 
 
+def _own_group(fit: Fit) -> Fit:
+    """Leave out the groups that are independent of the new observation's."""
+    part = part_for(fit.likelihood, *_given(fit))
+    if part.likelihood is fit.likelihood or not isinstance(fit.prior_choice, str):
+        return fit
+    return type(fit)(part.likelihood, fit.prior_choice, fit.setting)
+
+
 def predict(fit: Fit, **covariates: Any) -> Marginal:
     """Return the distribution of a new observation, under the prior of `fit.joint`."""
     if covariates:
         fit = fit.at(covariates)
+    fit = _own_group(fit)
     likelihood, given = fit.likelihood, _given(fit)
     observable(likelihood)
     prior = fit.joint.prior
-    if getattr(fit.model.law.form, "atoms", None):
-        _ = fit.joint.sampler  # which refuses
+    require_density(likelihood)
     distribution, method = likelihood.memo.get(
         (NAME, prior.density, *given), lambda: predictive(likelihood, prior.density, given)
     )
@@ -48,7 +59,7 @@ def predict(fit: Fit, **covariates: Any) -> Marginal:
 
 
 @dataclass(frozen=True)
-class Tolerance:
+class Tolerance(Stored):
     """Limits that hold a share `content` of the population, with probability `level`.
 
     It unpacks as (low, high). `error` is the numerical error of that probability.
@@ -117,13 +128,14 @@ def tolerance(
 
 
 def _from_prediction(fit: Fit, content: float, level: float, kind: str) -> Tolerance:
-    prediction, source = predict(fit), fit.joint.sampler
+    fit = _own_group(fit)
+    prediction, source = predict(fit), sampler(fit.likelihood, fit.joint.prior.density)
     sides = (kind != "upper", kind != "lower")
 
     def estimate(sample: Sample) -> tuple[Tolerance, float]:
         mixture = Mixture(fit.design, _given(fit), sample)
         low, high, error = widened(mixture, prediction.distribution, sides, content, level)
-        error += sample.bias
+        error += shared_error(fit.design, _given(fit), sample)
         return Tolerance(
             low, high, content, level, kind, prediction.prior, sample.method, error
         ), error

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,15 @@ import numpy as np
 from objbayes.errors import DataError, ModelError, unknown_name
 from objbayes.models.frames import categories, label
 from objbayes.models.observations import name_rows
-from objbayes.numerics.arrays import Array
+from objbayes.numerics.arrays import Array, quietly
 
 MOST_COEFFICIENTS = 200
+MOST_CELLS = 50_000_000  # rows times coefficients
 _LONGEST = 10_000
-_ELEMENTWISE: tuple[str, ...]
-_ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos")
-_ELEMENTWISE += ("tanh", "square", "power", "maximum", "minimum", "floor", "where")
+_ELEMENTWISE = (
+    *("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "tanh"),
+    *("square", "power", "maximum", "minimum", "floor", "where"),
+)
 _CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly", "SAS")
 _FUNCTIONS = (
     *("C", "I", "center", "scale", "standardize", "poly", "bs", "cr", "cc", "cs"),
@@ -33,9 +37,10 @@ _CALLS = {
     *(f"contr.{name}" for name in _CONTRASTS),
 }
 _CONTEXT = {"pi": np.pi, **{name: getattr(np, name) for name in _ELEMENTWISE}}
-_SYNTAX: tuple[type, ...]
-_SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword)
-_SYNTAX += (ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)
+_SYNTAX = (
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.List, ast.Tuple, ast.keyword),
+    *(ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
+)
 
 
 @dataclass(frozen=True)
@@ -135,40 +140,53 @@ class Encoder:
     def __init__(
         self, side: Side, cells: Mapping[str, Array], declared: Mapping[str, Any], rows: Array
     ) -> None:
-        self.columns = side.columns
+        self.columns, self._terms = side.columns, side.terms
         self.levels: dict[str, list[str]] = {}
         for name, column in cells.items():
             if column.dtype.kind != "f" or declared.get(name) is not None:
                 self.levels[name] = categories(column, declared.get(name))[0]
                 _check_levels(name, column, self.levels[name], declared.get(name), rows)
-        self._whole = set[
-            str
-        ]()  # numbers used as categories, which are named without a decimal point
-        for term in side.terms:
-            for factor in term.factors:
-                if (key := re.match(r"C\((\w+)", factor.expr)) and key[1] in side.columns:
-                    name = side.columns[key[1]]
-                    _check_count(name, len(categories(cells[name])[0]))
-                    if cells[name].dtype.kind == "f" and not (cells[name] % 1).any():
-                        self._whole.add(name)
-        matrix = self._encode(side.terms, cells, len(rows))
-        self.spec = matrix.model_spec
+        factors = [[factor.expr for factor in term.factors] for term in side.terms]
+        counts = {name: len(levels) for name, levels in self.levels.items()}
+        self._whole: set[str] = set()  # numbers used as categories, named with no decimal point
+        for name in filter(None, map(self._declared_category, chain(*factors))):
+            _check_count(name, counts.setdefault(name, len(categories(cells[name])[0])))
+            if cells[name].dtype.kind == "f" and not (cells[name] % 1).any():
+                self._whole.add(name)
+        # Each term has at least this many columns, which is checked before any is made.
+        widths = {key: len(self.levels.get(name, ())) - 1 for key, name in self.columns.items()}
+        widths |= {f: counts[x] - 1 for f in chain(*factors) if (x := self._declared_category(f))}
+        _check_size(sum(prod(max(widths.get(f, 1), 1) for f in t) for t in factors), len(rows))
+        # Products of numbers need neither pandas nor formulaic, which take milliseconds.
+        plain = not counts and all(f == "1" or f in self.columns for f in chain(*factors))
+        self._products = [[f for f in term if f != "1"] for term in factors] if plain else None
+        self.names = [":".join(term) or "Intercept" for term in self._products or ()]
+        self.state = ""  # of transforms such as center
+
+    def _declared_category(self, factor: str) -> str | None:
+        """Return the column that a factor such as C(x) makes categorical."""
+        key = re.match(r"C\((\w+)", factor)
+        return self.columns.get(key[1]) if key else None
+
+    def learn(self, cells: Mapping[str, Array], rows: Array) -> Array:
+        """Return the matrix of the data, which fix its columns' `names` and transforms."""
+        matrix = self._encode(cells, len(rows))
+        if self._products is None:
+            self._terms = spec = matrix.model_spec
+            self.names, self.state = spec.column_names, repr(spec.transform_state)
         self.names = [
             re.sub(r"_column\d+_", lambda key: self.columns.get(key[0], key[0]), name)
-            for name in self.spec.column_names
+            for name in self.names
         ]
-        if not 0 < len(self.names) <= MOST_COEFFICIENTS:
-            raise ModelError(
-                f"The formula has {len(self.names)} coefficients. Use 1 to {MOST_COEFFICIENTS}."
-            )
-        self._matrix = self._finite(matrix, rows)
+        _check_size(len(self.names), len(rows))
+        return self._finite(matrix, rows)
 
-    def release(self) -> Array:
-        """Hand over the matrix of the rows first given, which the encoder does not keep."""
-        matrix, self._matrix = self._matrix, np.empty(0)
-        return matrix
+    @quietly
+    def _encode(self, cells: Mapping[str, Array], size: int) -> Any:
+        if self._products is not None:
+            terms = ([cells[self.columns[key]] for key in term] for term in self._products)
+            return np.column_stack([prod(term, start=np.ones(size)) for term in terms])
 
-    def _encode(self, spec: Any, cells: Mapping[str, Array], size: int) -> Any:
         import pandas as pd
 
         frame = {}
@@ -183,9 +201,9 @@ class Encoder:
                 column = column.astype(int)
             frame[key] = column
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
+            with warnings.catch_warnings():
                 warnings.filterwarnings("error", ".*categories outside")
-                return spec.get_model_matrix(
+                return self._terms.get_model_matrix(
                     pd.DataFrame(frame, index=range(size)),
                     context=_CONTEXT,
                     output="numpy",
@@ -217,7 +235,7 @@ class Encoder:
             elif label(value) not in self.levels[name]:
                 raise DataError(unknown_name(f"level of {name}", value, self.levels[name]))
             cells[name] = np.array([value])
-        return np.asarray(self._finite(self._encode(self.spec, cells, 1), None)[0])
+        return np.asarray(self._finite(self._encode(cells, 1), None)[0])
 
 
 def as_setting(name: str, value: Any) -> float:
@@ -242,6 +260,24 @@ def _check_levels(
             "Correct it, or make the column categorical."
         )
     _check_count(name, len(levels))
+
+
+def _check_size(coefficients: int, rows: int) -> None:
+    if not 0 < coefficients <= MOST_COEFFICIENTS:
+        raise ModelError(
+            f"The formula has {coefficients:,} coefficients{' or more' if coefficients else ''}. "
+            f"Use 1 to {MOST_COEFFICIENTS}."
+        )
+    check_cells(rows, coefficients)
+
+
+def check_cells(rows: int, coefficients: int) -> None:
+    """Refuse a design that is too large to hold."""
+    if rows * coefficients > MOST_CELLS:
+        raise DataError(
+            f"The design has {rows:,} rows and {coefficients} coefficients; the limit of their "
+            f"product is {MOST_CELLS:,}. Merge equal rows with weights=, or remove terms."
+        )
 
 
 def _check_count(name: str, levels: int) -> None:

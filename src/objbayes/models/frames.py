@@ -102,8 +102,9 @@ def categories(cells: Array, declared: list[Any] | None = None) -> tuple[list[st
     labels = [label(value) for value in distinct]
     if declared is None:
         return labels, index
-    ordered = [text for text in map(label, declared) if text in labels]
-    return ordered, np.array([ordered.index(text) for text in labels])[index]
+    rank = {label(value): i for i, value in enumerate(declared)}
+    order = np.argsort([rank[text] for text in labels])
+    return [labels[i] for i in order], np.argsort(order)[index]
 
 
 class Frame:
@@ -140,9 +141,10 @@ class Frame:
                 raise DataError(f"{what} is {value!r}. Give a number, or one for each row.")
             return cells
         if self.size is not None and len(cells) != self.size:
+            first = next(iter(self.used))
             raise DataError(
-                f"{what} has {len(cells)} values, but {next(iter(self.used)).lower()[:1]}"
-                f"{next(iter(self.used))[1:]} has {self.size}. Give one value for each row."
+                f"{what} has {len(cells)} values, but {first[0].lower()}{first[1:]} has "
+                f"{self.size}. Give one value for each row."
             )
         self.used[what], self.size = cells, len(cells)
         return cells

@@ -1,4 +1,4 @@
-"""The index of a nonlinear model: one expression that carries its covariates into the density."""
+"""What the form of a log density reveals: an index that carries its covariates, and its moments."""
 
 import numpy as np
 
@@ -44,6 +44,18 @@ def location_index(form: Form) -> Expr | None:
     by_index, by_z = stack(slopes(*scatter(len(inputs), 8)), (8,))
     shifts = np.allclose(by_index, -by_z, rtol=1e-9, atol=1e-12)
     return index if shifts and not index.free & density.free else None
+
+
+def normal_moments(form: Form) -> tuple[Expr, Expr] | None:
+    """Return the mean and variance of a scalar z, if it is normal."""
+    z, density = form.z[0], form.logpdf + form.log_jacobian
+    if form.is_vector or form.discrete or form.bounds or not density.smooth:
+        return None
+    slope = derivative(density, z)
+    precision = -derivative(slope, z)
+    if precision.depends_on(z) or precision.value == 0:
+        return None
+    return substitute(slope, {z: 0}) / precision, 1 / precision
 
 
 def linear_moments(form: Form) -> tuple[Expr, Expr] | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,7 @@ class Layout:
         self.model, self.link = model, link
         self.settings: list[str] = []  # what `.at()` needs, besides the model's covariates
         self.description = ""
+        self.names: dict[str, str] = {}  # of each coefficient: as a column, and as a parameter
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -130,7 +132,7 @@ class Regression(Layout):
 
     @property
     def key(self) -> tuple[Any, ...]:
-        state = repr((self.encoder.levels, self.encoder.spec.transform_state))
+        state = repr((self.encoder.levels, self.encoder.state))
         return *super().key, *self.names, self.transform.tobytes(), state
 
     def space(self) -> Space:
@@ -202,7 +204,7 @@ class Groups(Layout):
         return Space({name: domain for names, domain in pairs for name in names})
 
     def loadings(self, rows: Array) -> Array:
-        order = {name: i for i, name in enumerate(dict.fromkeys(sum(self._names, [])))}  # noqa: RUF017
+        order = {name: i for i, name in enumerate(dict.fromkeys(chain(*self._names)))}
         positions = np.array([[order[name] for name in names] for names in self._names]).T
         return np.asarray(np.eye(len(order))[positions[rows[:, 0].astype(int)]])
 

@@ -13,6 +13,7 @@ from objbayes.models.terms import Block, RowTerm, row_term
 from objbayes.numerics.arrays import Array, Points, stack
 from objbayes.numerics.memo import Memo
 
+_MOST_ITEMS = 2_000_000  # of the rows' Hessians held at once
 _MOST_PATTERNS = 6  # with this few, each distinct row of loadings is summed by itself
 
 
@@ -207,6 +208,12 @@ class Likelihood:
     def derivatives(self, members: Array, u: Array) -> tuple[Array, Array]:
         """Return the gradient (L, d) and the Hessian (L, d, d) at points u of shape (L, d)."""
         loadings, k = self.design.loadings, len(self.design.model.space)
+        most = max(_MOST_ITEMS // (len(self.weights) * loadings[0].size), 1)
+        if len(u) > most:
+            starts = range(0, len(u), most)
+            blocks = (self.derivatives(members[i : i + most], u[i : i + most]) for i in starts)
+            gradient, hessian = map(np.concatenate, zip(*blocks, strict=True))
+            return gradient, hessian
         parts = self.term.derivatives(*self.by_row(members, u.T))
         rows = stack(parts, (len(self.weights), len(u))) * self.weights[:, None]
         if len(loadings) == 1:

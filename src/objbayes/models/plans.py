@@ -17,16 +17,13 @@ from objbayes.models.frames import categories, declared_levels
 from objbayes.models.layouts import Groups, Layout, Regression
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
-from objbayes.models.observations import (
-    check_bounds,
-    name_rows,
-)
+from objbayes.models.observations import check_bounds, name_rows
 from objbayes.models.readings import Plan, Rows
 from objbayes.models.responses import apply_events, ranges_to_z
 from objbayes.numerics.arrays import Array
 from objbayes.numerics.memo import Memo
 
-MOST_GROUPS = 50
+MOST_GROUPS, MOST_DATA_SETS = 50, 100_000  # of groups= and of by=
 _MOST_REMEMBERED = 200_000  # numbers in a design that is kept for the next fit
 
 
@@ -43,7 +40,7 @@ def _merged(rows: Rows, live: Array, extra: Array) -> tuple[Design, Array, Array
         declared = {name: declared_levels(rows.frame.table[name]) for name in names}
         cells = {name: rows.cells[f"column {name}"][live] for name in names}
         encoder = formulas.Encoder(rows.side, cells, declared, live)
-        matrix = encoder.release()
+        matrix = encoder.learn(cells, live)
     elif plan.groups is not None:
         order = declared_levels(rows.frame.source(plan.groups))
         labels, index = categories(rows.cells["groups"][live], order)
@@ -52,6 +49,7 @@ def _merged(rows: Rows, live: Array, extra: Array) -> tuple[Design, Array, Array
                 f"There are {len(labels):,} groups; the limit is {MOST_GROUPS}. Use by= to fit "
                 "each by itself."
             )
+        formulas.check_cells(len(live), len(labels) * len(model.space))
         column = plan.groups if isinstance(plan.groups, str) else "group"
         shared = [plan.shared] if isinstance(plan.shared, str) else plan.shared
         layout, matrix = Groups(model, link, column, labels, shared), index[:, None]
@@ -124,6 +122,11 @@ class Observations:
         live = np.flatnonzero(rows.kept)
         declared = declared_levels(rows.frame.source(rows.plan.by))
         labels, index = categories(rows.cells["by"][live], declared)
+        if len(labels) > MOST_DATA_SETS:
+            raise DataError(
+                f"by= has {len(labels):,} labels; the limit is {MOST_DATA_SETS:,}. Check that it "
+                "names the right column, or fit the data in parts."
+            )
         ordered = live[np.argsort(index, kind="stable")]
         return dict(zip(labels, np.split(ordered, np.bincount(index).cumsum()[:-1]), strict=True))
 

@@ -47,13 +47,10 @@ class Rescaled(Layout):
         super().__init__(model, inner.link)
         self._inner, self._constant, self.log_unit = inner, constant, log_unit
         self.settings, self.description = inner.settings, inner.description
-        for method in ("loadings", "encode", "offsets", "check_names"):
-            setattr(self, method, getattr(inner, method))
+        self.names = inner.names
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._inner, name)
+    def check_names(self, text: str) -> None:
+        self._inner.check_names(text)
 
     def space(self) -> Space:
         space = self._inner.space()

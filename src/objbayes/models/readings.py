@@ -187,7 +187,8 @@ class Rows:
         if not re.search("[=!]=", str(left.terms)):
             cells = {k: as_numbers(v, f"The values of {k}") for k, v in cells.items()}
         rows = np.flatnonzero(~np.any([is_missing(column) for column in cells.values()], axis=0))
-        matrix = formulas.Encoder(left, {k: v[rows] for k, v in cells.items()}, {}, rows).release()
+        cells = {name: column[rows] for name, column in cells.items()}
+        matrix = formulas.Encoder(left, cells, {}, rows).learn(cells, rows)
         values = np.full((self.frame.size or 0, matrix.shape[1]), np.nan)
         values[rows] = matrix
         return values

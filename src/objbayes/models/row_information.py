@@ -11,7 +11,7 @@ import numpy as np
 
 from objbayes.models.censored_information import type_one_root
 from objbayes.models.form import Form
-from objbayes.models.indices import INDEX, Y, linear_moments, through_index
+from objbayes.models.indices import INDEX, Y, linear_moments, normal_moments, through_index
 from objbayes.models.model import Model
 from objbayes.models.structure import weighted_scores
 from objbayes.numerics.arrays import Array, quietly, scatter
@@ -76,16 +76,13 @@ def _linear_in_y(form: Form, columns: Sequence[int]) -> Root | None:
 
 def _normal(form: Form, columns: Sequence[int]) -> Root | None:
     """Split the score of a normal observation into its linear and quadratic parts."""
-    z = form.z[0]
-    slope = derivative(form.logpdf + form.log_jacobian, z)
-    precision = -derivative(slope, z)
-    if form.discrete or form.bounds or precision.depends_on(z) or precision.value == 0:
+    if (moments := normal_moments(form)) is None:
         return None
-    mean = substitute(slope, {z: 0}) / precision
+    z, (mean, variance) = form.z[0], moments
     first = [derivative(form.score[j], z) for j in columns]
-    root = [(sqrt(1 / precision), [substitute(x, {z: mean}) for x in first])]
+    root = [(sqrt(variance), [substitute(x, {z: mean}) for x in first])]
     if any(x.depends_on(z) for x in first):
-        root.append((0.5**0.5 / precision, [derivative(x, z) for x in first]))
+        root.append((0.5**0.5 * variance, [derivative(x, z) for x in first]))
     return Root(root)
 
 

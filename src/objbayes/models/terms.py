@@ -127,6 +127,11 @@ def _by_kind(model: Model, bits: int, exact: Expr, kind: Expr, z: Expr, upper: E
     return term
 
 
+def _shape(*arrays: Array) -> tuple[int, ...]:
+    """Return the shape to which arrays broadcast. `np.broadcast` takes only 64 of them."""
+    return np.broadcast_shapes(*set(map(np.shape, arrays)))
+
+
 class Block:
     """The sum of a term over some rows of a batch, in memory that does not grow with the points."""
 
@@ -169,8 +174,8 @@ class Block:
             varying = [(a @ point)[:, None] + (0 if b is None else b) for a, b in self._varying]
             by_row = [*table, *self._covariates, *(x[:, :, None] for x in varying)]
             total = self._term.total(self._weights, by_row, common)
-            return np.array(np.broadcast_to(total, np.broadcast(*u, total).shape))
-        points = stack([*u, *common], np.broadcast(*u, table[0, 0]).shape)
+            return np.array(np.broadcast_to(total, _shape(*u, total)))
+        points = stack([*u, *common], _shape(*u, table[0, 0]))
         shape = points.shape[1:]
         if table.shape[3] == 1:
             points = points.reshape(len(points), 1, -1)

@@ -39,6 +39,18 @@ def tail_index(terms: Array) -> float:
     return float(np.nan_to_num(np.log(top[1:] / top[0]).mean(), nan=np.inf))
 
 
+def margin(replicates: int) -> float:
+    """Return the multiple of a standard error that bounds an error 99% of the time."""
+    return 2.9 + 7.0 / (replicates - 1)
+
+
+def replicate_error(parts: Array, totals: Array) -> Array:
+    """Return the standard error of sum(parts) / sum(totals), over replicates on the last axis."""
+    residual = parts - parts.sum(-1, keepdims=True) * totals / totals.sum()
+    count = len(totals)
+    return np.asarray(np.sqrt((np.abs(residual) ** 2).sum(-1) * count / (count - 1)) / totals.sum())
+
+
 def _ranked_halves(draws: Array) -> Array:
     """Return the ranks of draws (d, count, chains), of shape (d, 2, count / 2, chains)."""
     d, count, chains = draws.shape

@@ -99,7 +99,7 @@ class Walk:
     def _height(self, x: Array, weights: Array) -> Array:
         """Return the log density, less log det(X'WX)."""
         gram = (self._products @ weights.T).reshape(len(x), len(x), -1)
-        return self._log_density(x) - 2 * by_cholesky(gram)
+        return np.asarray(self._log_density(x) - 2 * by_cholesky(gram))
 
     def _exchange(self, slot: int, rng: np.random.Generator) -> None:
         """Move along the edge that the rest of the basis leaves free, and fill the slot afresh.

@@ -32,9 +32,10 @@ class Quartic:
     def __call__(self, y: Array) -> Array:
         """Return the values at points (d, N). Far out, where it means nothing, it still falls."""
         d, parts = len(y), []
-        forms = self.higher.reshape(2 * d, -1).T
-        for block in np.array_split(y.T, y.size * d // _BLOCK + 1):
-            bend = np.hstack([block, block * block]) @ forms.T
+        # These terms are small, so single precision is ample for them.
+        forms = self.higher.reshape(2 * d, -1).astype(np.float32)
+        for block in np.array_split(y.T.astype(np.float32), y.size * d // _BLOCK + 1):
+            bend = np.hstack([block, block * block]) @ forms
             parts.append(((bend.reshape(-1, d, d) @ block[:, :, None])[:, :, 0] * block).sum(1))
         quadratic = (self.hessian @ y * y).sum(0) / 2
         higher = np.clip(np.concatenate(parts), quadratic / 2, -quadratic / 2)

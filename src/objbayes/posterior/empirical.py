@@ -10,23 +10,11 @@ from objbayes.models.domains import between
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.curves import log_stretch, stretch, unstretch
-from objbayes.numerics.diagnostics import HEAVIEST, tail_index
+from objbayes.numerics.diagnostics import HEAVIEST, margin, replicate_error, tail_index
 from objbayes.posterior.distribution import Distribution
 
 _CELLS = 2048
 _ATOM = 1e-7  # the least probability that is kept as a point mass
-
-
-def margin(replicates: int) -> float:
-    """Return the multiple of a standard error that bounds an error 99% of the time."""
-    return 2.9 + 7.0 / (replicates - 1)
-
-
-def replicate_error(parts: Array, totals: Array) -> Array:
-    """Return the standard error of sum(parts) / sum(totals), over replicates on the last axis."""
-    residual = parts - parts.sum(-1, keepdims=True) * totals / totals.sum()
-    count = len(totals)
-    return np.asarray(np.sqrt((np.abs(residual) ** 2).sum(-1) * count / (count - 1)) / totals.sum())
 
 
 def unreachable_moment() -> AccuracyError:

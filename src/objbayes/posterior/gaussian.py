@@ -15,7 +15,7 @@ from objbayes.numerics.arrays import Array, Points, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative
 from objbayes.numerics.symbolic.expression import ordered
 
-_MOST_ITEMS = 2_000_000  # of the rows' Hessians held at once
+_MOST_ITEMS = 4_000_000  # of the block's covariances held at once
 _SINGULAR = 1e-14
 
 
@@ -41,13 +41,13 @@ def quadratic_coordinates(likelihood: Likelihood) -> list[int]:
     if likelihood.walled:
         return []
 
-    def find() -> list[int]:
-        own = design.model.law.form.u
-        quadratic = polynomial_in(term, own, 2)
-        others = [j for j, x in enumerate(own) if x not in quadratic]
-        return np.flatnonzero(~design.loadings[:, others].any((0, 1))).tolist()
-
-    return design.memo.get(("quadratic", term), find)
+    own = design.model.law.form.u
+    quadratic = design.model.memo.get(("quadratic", term), lambda: polynomial_in(term, own, 2))
+    others = [j for j, x in enumerate(own) if x not in quadratic]
+    return design.memo.get(
+        ("quadratic", term),
+        lambda: np.flatnonzero(~design.loadings[:, others].any((0, 1))).tolist(),
+    )
 
 
 @dataclass(frozen=True)
@@ -85,14 +85,7 @@ class Block:
     @quietly
     def _solve(self, members: Array, u: Array) -> tuple[Array, Array, Array]:
         """Return the means, covariance roots and condition numbers at points u (d, P)."""
-        design, b = self.likelihood.design, len(self.inner)
-        size = len(self.likelihood.weights) * len(design.model.space) * len(u)
-        most = max(_MOST_ITEMS // max(size, len(u) ** 2), 1)
-        parts = [
-            self.likelihood.derivatives(members[i : i + most], u.T[i : i + most])
-            for i in range(0, len(members), most)
-        ]
-        gradient, hessian = (np.concatenate(x) for x in zip(*parts, strict=True))
+        b, (gradient, hessian) = len(self.inner), self.likelihood.derivatives(members, u.T)
         gradient, precision = gradient[:, self.inner], -hessian[:, self.inner][:, :, self.inner]
         if self._prior_slopes is not None:
             slopes = stack(self._prior_slopes(*u), u[0].shape).T
@@ -120,8 +113,8 @@ class Block:
 
     def complete(self, member: int, outer: Array, normal: Array) -> Array:
         """Return u from one member's outer coordinates (r, N), and standard normals (b, N)."""
-        parts = []
-        for at in (slice(i, i + 4096) for i in range(0, outer.shape[1], 4096)):
+        parts, most = [], min(4096, _MOST_ITEMS // len(self.inner) ** 2 + 1)
+        for at in (slice(i, i + most) for i in range(0, outer.shape[1], most)):
             given, noise = self.conditional(np.array([member]), outer[:, at, None]), normal[:, at].T
             if len(given.root) == 1:
                 noise = noise @ given.root[0, 0].T
@@ -135,14 +128,19 @@ class Block:
         """Computes one row's precision from u. Where the block only scales, all rows follow it."""
         design, term = self.likelihood.design, self.likelihood.term
         own = design.model.law.form.u
-        loaded = np.flatnonzero(design.loadings[:, :, self.inner].any((0, 2)))
-        bends = (derivative(derivative(term.term, own[j]), own[j]) for j in loaded)
-        return Program([-sum(bends, constant(0))], term.inputs)
+        loaded = np.flatnonzero(design.loadings[:, :, self.inner].any((0, 2))).tolist()
 
-    def _precision(self, members: Array, outer: Points) -> Array:
+        def make() -> Program:
+            bends = (derivative(derivative(term.term, own[j]), own[j]) for j in loaded)
+            return Program([-sum(bends, constant(0))], term.inputs)
+
+        return design.model.memo.get(("curvature", term, *loaded), make)
+
+    def _precision(self, outer: Points) -> Array:
+        """Return the first row's precision."""
         design = self.likelihood.design
         own = design.model.law.form.u
-        first = [x[(0,) * x.ndim] for x in self._first_row]
+        first = list(self._first_row)
         place = self.likelihood.term.inputs.index(own[0])
         for j, row in enumerate(design.loadings[0][:, self.outer]):
             terms = (weight * x for weight, x in zip(row, outer, strict=True) if weight)
@@ -152,7 +150,7 @@ class Block:
     @cached_property
     def _first_row(self) -> list[Array]:
         rows = self.likelihood.by_row(self.likelihood.members[:1], self.start[:, :1])
-        return [np.array(x[:1]) for x in rows]
+        return [x.flat[0] for x in rows]
 
     @cached_property
     @quietly
@@ -165,9 +163,7 @@ class Block:
             u = start.copy()
             u[self.outer] += (move + np.sign(move))[:, None] * self.steps[self.outer] * 3
             mean, root, _ = self._solve(members, u)
-            ratio = self._precision(members, u[self.outer]) / self._precision(
-                members, start[self.outer]
-            )
+            ratio = self._precision(u[self.outer]) / self._precision(start[self.outer])
             sd = np.linalg.norm(self._root, axis=-1)
             moved = np.abs(mean - start[self.inner].T) - 1e-14 * np.abs(mean).max(1)[:, None]
             change = root @ root.mT * np.reshape(ratio, (-1, 1, 1)) - self._root @ self._root.mT
@@ -197,8 +193,8 @@ class Block:
             if single := len(likelihood.members) == 1:
                 members = members[:1]
             mean, root = self.start[self.inner].T[None, members], self._root[None, members]
-            first = self._precision(members, self.start[self.outer][:, members])
-            spread = np.broadcast_to(np.sqrt(first / self._precision(members, outer)), shape)
+            first = self._precision(self.start[self.outer][:, members])
+            spread = np.broadcast_to(np.sqrt(first / self._precision(outer)), shape)
             volume = self._log_volume[members] + b * np.log(spread)
             point = self.point(np.moveaxis(mean, -1, 0), outer)
             # As one column, the points share a single pass over the rows.

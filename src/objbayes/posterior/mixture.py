@@ -11,10 +11,11 @@ from objbayes.models.functionals import log_tails
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, stack
 from objbayes.numerics.curves import Curves
+from objbayes.numerics.diagnostics import margin, replicate_error
 from objbayes.numerics.lines import Accuracy, trace_lines
 from objbayes.numerics.symbolic import Expr, Program
 from objbayes.posterior.distribution import Interpolated
-from objbayes.posterior.empirical import margin, replicate_error, unreachable_moment
+from objbayes.posterior.empirical import unreachable_moment
 from objbayes.posterior.sampling import Sample
 
 _BLOCK = 60_000

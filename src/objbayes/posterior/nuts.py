@@ -22,19 +22,22 @@ from objbayes.posterior.target import Target
 _FEWEST_CHAINS, _MOST_CHAINS, _DRAWS = 64, 128, 200
 _WINDOWS = (15, 15, 20, 20, 40, 20, 20)  # of warm-up; the metric is renewed after every other one
 _BUDGET = 5e9  # cost times points
-_MOST_STEPS = 20_000
+_FEWEST_STEPS, _MOST_STEPS = 1000, 20_000
 _STEP = 1e-4
+
+
+def _has_gradient(target: Target) -> bool:
+    return target.likelihood.smooth and not isinstance(target, Collapsed)
 
 
 def _differentiated(target: Target, member: int) -> Callable[[Array, Array], tuple[Array, Array]]:
     """Return f(x (d, C), root): the log posterior, and its slopes along the columns of root."""
     likelihood = target.likelihood
-    exact = likelihood.smooth and not isinstance(target, Collapsed)
     prior = Program([target.prior.log], likelihood.design.space.u)
 
     def evaluate(x: Array, root: Array) -> tuple[Array, Array]:
         points = x[:, None] + _STEP * np.hstack([0 * root[:, :1], root])[:, :, None]
-        if not exact:
+        if not _has_gradient(target):
             values = in_blocks(target, member, points.reshape(len(x), -1)).reshape(points[0].shape)
             return values[0], (values[1:] - values[0]).T / _STEP
         values = stack(prior(*points), points[0].shape)[0]
@@ -79,6 +82,10 @@ def run_chains(
     import jax
 
     d, chains = len(start.centre), _MOST_CHAINS if cost < 200 else _FEWEST_CHAINS
+    if target.prior.error or not _has_gradient(target):  # the slopes are costly differences
+        cost *= d
+    if (most := min(_MOST_STEPS, _BUDGET / chains / cost) / 2) < _FEWEST_STEPS:
+        raise AccuracyError("importance sampling fits it badly, and NUTS would take too long")
     evaluate, centre, root = _differentiated(target, member), start.centre, start.root
     x = start(0.7 * rng.standard_normal((d, 8 * chains)))[0]
     values = np.fmax(in_blocks(target, member, x), -np.inf)
@@ -86,7 +93,6 @@ def run_chains(
     if not np.isfinite(level := values[best[-1]]):
         raise AccuracyError("too few points of positive density were found")
     x, calls, step = x[:, best], 0, 0.5 / d**0.25
-    most = min(_MOST_STEPS, _BUDGET / chains / cost) / 2
 
     @quietly
     def callback(y: Array) -> tuple[Array, Array]:

@@ -9,13 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from objbayes.errors import ModelError
+from objbayes.models.design import Design
 from objbayes.models.domains import Domain, between
+from objbayes.models.indices import normal_moments
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale, V
 from objbayes.numerics.arrays import Array, Points, quietly, stack
 from objbayes.numerics.peaks import Peak, climb
-from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
+from objbayes.numerics.symbolic import Expr, Program, substitute
 from objbayes.posterior import powers
 from objbayes.posterior.collapsed import led_by, plan_for_noisy
 from objbayes.posterior.counts import Counts, count_mixture
@@ -64,14 +66,13 @@ def predictive(
     if not (form.discrete or likelihood.walled or form.bounds):
         at = dict(zip(form.inputs, [V, *given], strict=True))
         density, scale = substitute(form.logpdf + form.log_jacobian, at), Scale.of(domain)
-        slope = derivative(density, V)
-        precision, result = -derivative(slope, V), None
-        if density.smooth and not precision.depends_on(V):
-            mean = substitute(slope, {V: 0}) / precision
+        result = None
+        if normal := normal_moments(form):
+            mean, variance = (substitute(x, at) for x in normal)
             plan = design.memo.get(
                 ("predictive", prior, density, likelihood.term.term),
                 lambda: plan_for_noisy(
-                    likelihood, prior, Quantity(NAME, mean, mean, scale), constant(1) / precision
+                    likelihood, prior, Quantity(NAME, mean, mean, scale), variance
                 ),
             )
             result = exactly(likelihood, prior, plan)
@@ -109,6 +110,12 @@ class _Extended(Target):
         return climb(self, self.likelihood.members, np.append(middle, mode.x)[None], basis)
 
 
+@quietly
+def shared_error(design: Design, given: Sequence[Expr], sample: Sample) -> float:
+    """Return the error of a prediction that a sample's replicates cannot show."""
+    return sample.bias(lambda u: stack(Program(given, design.space.u)(*u), u[0].shape))
+
+
 def _averaged(source: Sampler, given: Sequence[Expr], domain: Domain) -> tuple[Distribution, str]:
     """Average the model's density over ever more points, until the tails too have settled."""
     design = source.target.likelihood.design
@@ -122,7 +129,7 @@ def _averaged(source: Sampler, given: Sequence[Expr], domain: Domain) -> tuple[D
         else:
             part = continuous_mixture(mixture, domain, doubtful)
             found, tail_error = part.distribution, part.tail_error
-        error = found.error + sample.bias
+        error = found.error + shared_error(design, given, sample)
         # Cheap samples are used until the tail areas are within 1% too.
         unsettled = not sample.enough and max(_FINER * found.error[0], tail_error / 10) > TOLERANCE
         return replace(found, error=error), np.inf if unsettled else error[0]

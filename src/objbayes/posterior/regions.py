@@ -1,7 +1,7 @@
 """Highest-density regions of several quantities together."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,12 +10,12 @@ from objbayes.models.quantities import Quantity
 from objbayes.models.scales import V
 from objbayes.numerics.arrays import Array, logsumexp, quietly, stack
 from objbayes.numerics.curves import stretch, unstretch
+from objbayes.numerics.diagnostics import margin, replicate_error
 from objbayes.numerics.symbolic import Program, derivative
 from objbayes.posterior.collapsed import Collapsed
 from objbayes.posterior.density import in_blocks
-from objbayes.posterior.empirical import margin, replicate_error
 from objbayes.posterior.gaussian import polynomial_in
-from objbayes.posterior.sampled import coordinate
+from objbayes.posterior.sampled import coordinate, v_at
 from objbayes.posterior.sampling import Sample, Sampler
 from objbayes.posterior.target import Target
 
@@ -80,12 +80,14 @@ class Landscape:
         return offset + slopes[:, block.inner] @ given.mean[0].T, root
 
     @cached_property
-    def _whole(self) -> Target | None:
-        """The posterior in u, if the quantities determine u."""
+    def _whole(self) -> Callable[[Array], Array] | None:
+        """The log posterior in u, if the quantities determine u."""
         target, design = self._source.target, self._source.target.likelihood.design
         if len(self.quantities) < len(design.space) or not self._linear:
             return None
-        return Target(target.likelihood, target.prior, design.plain_chart)
+        if not isinstance(target, Collapsed):
+            return self._source.density.at
+        return partial(in_blocks, Target(target.likelihood, target.prior, design.plain_chart), 0)
 
     def _whitened(self, v: Array) -> Array:
         return np.asarray(np.linalg.solve(self._root, v - self._centre[:, None]))
@@ -109,7 +111,7 @@ class Landscape:
         if self._ellipse is not None:
             value = -np.log((np.linalg.solve(self._ellipse[1], v - self._ellipse[0]) ** 2).sum(0))
         elif self._whole is not None and self._linear is not None:
-            value = in_blocks(self._whole, 0, np.linalg.solve(self._linear[1], v - self._linear[0]))
+            value = self._whole(np.linalg.solve(self._linear[1], v - self._linear[0]))
         else:
             (centres, width), white = self._kernels, self._whitened(v)
             t, centres = unstretch(white) / width, centres / width
@@ -129,9 +131,11 @@ class Landscape:
         heights, weights = self._heights, self._sample.weights
         cut = np.quantile(heights, 1 - level, weights=weights, method="inverted_cdf")
         error = replicate_error((weights * (heights >= cut)).sum(0), weights.sum(0))
-        return float(cut), float(
-            margin(weights.shape[1]) * error + weights.max() + self._sample.bias
+        design = self._source.target.likelihood.design
+        bias = self._sample.bias(
+            lambda u: self.height(np.array([v_at(design, q, u) for q in self.quantities]))
         )
+        return float(cut), float(margin(weights.shape[1]) * error + weights.max() + bias)
 
     @quietly
     def outline(self, cut: float) -> Array:

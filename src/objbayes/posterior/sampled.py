@@ -25,12 +25,21 @@ _NEGLIGIBLE = 1e-6
 _SUMMARY = re.compile(r"\b(mean|sd|cdf|sf)\b")  # these exist where their formulas do not
 
 
+def _program(design: Design, quantity: Quantity) -> Program:
+    return design.memo.get(("v", quantity), lambda: Program([quantity.v], design.space.u))
+
+
+@quietly
+def v_at(design: Design, quantity: Quantity, u: Array) -> Array:
+    """Return the quantity's coordinate v at points u."""
+    return np.asarray(stack(_program(design, quantity)(*u), u[0].shape)[0])
+
+
 @quietly
 def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Array:
     """Return v at each point. Where a summary's formula fails, it takes its limit there."""
     design, u, weights = likelihood.design, sample.u, sample.weights
-    program = design.memo.get(("v", quantity), lambda: Program([quantity.v], design.space.u))
-    v: Array = stack(program(*u), weights.shape)[0]
+    v, program = v_at(design, quantity, u), _program(design, quantity)
     missing = np.isnan(v)
     if not (lost := weights[missing].sum()) > 0:
         return v
@@ -66,7 +75,7 @@ def _unfolded(design: Design, quantity: Quantity, sample: Sample, v: Array) -> Q
 
     The density is infinite there, and no grid resolves it otherwise.
     """
-    program, rng = Program([quantity.v], design.space.u), np.random.default_rng(0)
+    program, rng = _program(design, quantity), np.random.default_rng(0)
     known = np.isfinite(v) & (sample.weights > 1e-3 * sample.weights.max())
     if known.sum() < 100 or not (width := np.subtract(*np.quantile(v[known], [0.84, 0.16]))):
         return quantity
@@ -120,7 +129,7 @@ def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Em
     def estimate(sample: Sample) -> tuple[Empirical, float]:
         v = coordinate(likelihood, quantity, sample)
         found = from_points(v, sample.weights, quantity.scale, sample.chains)
-        error = found.error + sample.bias
+        error = found.error + sample.bias(lambda u: v_at(design, quantity, u))
         return replace(found, error=error, doubtful=doubtful), error[0]
 
     return source.refined(estimate, quantity.name, tolerance)
@@ -131,7 +140,10 @@ def sample_marginals(
 ) -> Marginals:
     """Return the posterior of `quantity` for each data set, one after another."""
     single = len(likelihood.members) == 1
-    tolerance = max(tolerance or TOLERANCE, TOLERANCE / 10) if single else _BATCH_TOLERANCE
+    if tolerance is None:
+        tolerance = TOLERANCE
+    else:  # a simulation, whose members' errors average out, names a tolerance for quadrature
+        tolerance = max(tolerance, TOLERANCE / 10) if single else _BATCH_TOLERANCE
     parts: dict[int, Distribution] = {}
     failures: dict[int, ObjbayesError] = {}
     method, log_mass = "lattice importance sampling", []

@@ -24,7 +24,7 @@ from objbayes.numerics.peaks import Peak
 from objbayes.numerics.transport import Transport, adapt
 from objbayes.posterior import separation
 from objbayes.posterior.collapsed import Collapsed, plan_for_outer
-from objbayes.posterior.density import log_posterior
+from objbayes.posterior.density import NO_BIAS, Bias, log_posterior, require_affordable
 from objbayes.posterior.propriety import improper
 from objbayes.posterior.search import funnel, search
 from objbayes.posterior.target import Target
@@ -49,15 +49,14 @@ Proposals = Sequence[Transport | Clusters]  # one for each mode, or one for all
 class Sample:
     """Points u, of shape (d, N, replicates), with weights (N, replicates) that sum to 1.
 
-    `bias` bounds the error of a probability that the replicates share. An error below `enough` is
-    not worth the work of the next sample.
+    An error below `enough` is not worth the work of the next sample.
     """
 
     u: Array
     weights: Array
     method: str
     log_mass: float = np.nan
-    bias: float = 0.0
+    bias: Bias = NO_BIAS
     enough: float = WORST_ERROR
 
     @property
@@ -83,7 +82,7 @@ class Sampler:
     def __init__(self, target: Target, member: int, modes: Peak) -> None:
         self.target, self.member, self.modes = target, member, modes
         self._block = target.block if isinstance(target, Collapsed) else None
-        self._density = log_posterior(target, member, modes)
+        self.density = log_posterior(target, member, modes)
         self._exact = 0 if self._block is None else len(self._block.inner)  # coordinates
         self._samples = Memo()
 
@@ -114,7 +113,7 @@ class Sampler:
 
     def _sizes(self, tolerance: float) -> list[int]:
         """Return the sizes of lattice to try, each about four times the last."""
-        work, d = _SHIFTS * self._density.cost, len(self.target.likelihood.design.space)
+        work, d = _SHIFTS * self.density.cost, len(self.target.likelihood.design.space)
         most = min(_MOST_WORK / work, _MOST_NUMBERS / _SHIFTS / d) / len(self.modes.x)
         sizes = [n for n in SIZES if n <= max(most, SIZES[1])]
         first = min(_FIRST_WORK / work, 5 / tolerance, most)
@@ -122,18 +121,18 @@ class Sampler:
         return sorted({*sizes[start::2], sizes[-1]})
 
     def _lattices(
-        self, proposals: Proposals, sizes: list[int], bias: float = 0
+        self, proposals: Proposals, sizes: list[int], missed: float = 0
     ) -> Iterator[Sample]:
         """Yield samples of these sizes, for as long as their weights can be trusted."""
-        bias += self._density.bias
+        bias = replace(self.density.bias, floor=self.density.bias.floor + missed)
         for size, following in zip(sizes, [*sizes[1:], None], strict=True):
             if not (sample := self._on_lattice(proposals, size)).share:
                 return
             enough = WORST_ERROR
             if following is not None:
-                cheap = following * _SHIFTS * max(self._density.cost, 150) <= _AMPLE_WORK
+                cheap = following * _SHIFTS * max(self.density.cost, 150) <= _AMPLE_WORK
                 enough = 0.0 if cheap else ADEQUATE
-            yield replace(sample, bias=bias, enough=max(enough, 1.5 * bias))
+            yield replace(sample, bias=bias, enough=max(enough, min(2.5 * bias.floor, ADEQUATE)))
 
     def _on_lattice(self, proposals: Proposals, size: int) -> Sample:
         @quietly
@@ -146,14 +145,14 @@ class Sampler:
             weights = normalised(log_weight).reshape(-1, _SHIFTS)
             return Sample(u.reshape(len(u), -1, _SHIFTS), weights, method, float(log_mass))
 
-        return self._samples.get((type(proposals[0]), size), make)
+        return self._samples.get((proposals is self._maps, size), make)
 
     def _weigh(self, proposals: Proposals, normal: Array) -> tuple[Array, Array]:
         """Carry normal points through each proposal. Return u and the log weights."""
         points, log_weights = [], []
         for mode, proposal in enumerate(proposals):
             x, log_proposal = proposal(normal[: proposal.inputs])
-            log_density = self._log_share(mode, x) if len(proposals) > 1 else self._density.at(x)
+            log_density = self._log_share(mode, x) if len(proposals) > 1 else self.density.at(x)
             log_weights.append(log_density - log_proposal)
             points.append(self._complete(x, normal[proposal.inputs :]))
         u = np.hstack(points)
@@ -170,7 +169,7 @@ class Sampler:
 
     def _log_share(self, mode: int, x: Array) -> Array:
         """Return the log posterior, times the smooth share of it that belongs to one mode."""
-        value, modes = self._density.at(x), self.modes
+        value, modes = self.density.at(x), self.modes
         if len(modes.x) == 1:
             return value
         distance = (np.linalg.solve(modes.basis, x - modes.x[:, :, None]) ** 2).sum(1)
@@ -184,7 +183,7 @@ class Sampler:
         chart, modes = self.target.chart, self.modes
         domains = [chart.space.domains[i] for i in (chart.replaced, *chart.kept)]
         scales = [i for i, domain in enumerate(domains) if domain.transformed][-4:]
-        most, rng = int(_AMPLE_WORK / self._density.cost), np.random.default_rng(_SEED)
+        most, rng = int(_AMPLE_WORK / self.density.cost), np.random.default_rng(_SEED)
         return [
             adapt(partial(self._log_share, i), Transport.normal(x, basis), scales, most, rng)
             for i, (x, basis) in enumerate(zip(modes.x, modes.basis, strict=True))
@@ -202,13 +201,13 @@ class Sampler:
 
     @cached_property
     def _walk(self) -> separation.Chains | None:
-        return separation.chains(self.target, self.member, self._density, self.modes.x[0])
+        return separation.chains(self.target, self.member, self.density, self.modes.x[0])
 
     @cached_property
     @quietly
     def _clusters(self) -> tuple[Clusters, float] | None:
         """A mixture that is fitted to the posterior, and the probability that it may miss."""
-        r, density, rng = self.modes.x.shape[1], self._density, np.random.default_rng(_SEED)
+        r, density, rng = self.modes.x.shape[1], self.density, np.random.default_rng(_SEED)
         size = int(min(1500 * r, _AMPLE_WORK / 4 / density.cost))
         most = _MOST_TO_CLUSTER if self._walk is None else _MOST_RIDGED_TO_CLUSTER
         if r > most or size < 200 * r:
@@ -250,7 +249,7 @@ class Sampler:
             return "it has several modes, of shapes that are hard to follow"
         rng = np.random.default_rng(_SEED)
         try:
-            x = run_chains(self.target, self.member, self._density.cost, self._maps[0], rng)
+            x = run_chains(self.target, self.member, self.density.cost, self._maps[0], rng)
         except AccuracyError as cause:
             return str(cause)
         u = self._complete(x.reshape(len(x), -1), rng.standard_normal((self._exact, x[0].size)))
@@ -282,10 +281,10 @@ class Sampler:
         marks = (np.arange(count) + rng.random()) / count
         chosen = np.searchsorted(np.cumsum(sample.weights)[:-1], marks)
         x = self._outer(sample)[:, rng.permutation(chosen)]
-        step, value = self.modes.basis[0] / np.sqrt(len(x)), self._density.at(x)
+        step, value = self.modes.basis[0] / np.sqrt(len(x)), self.density.at(x)
         for _ in range(20):
             trial = x + step @ rng.standard_normal(x.shape)
-            proposed = self._density.at(trial)
+            proposed = self.density.at(trial)
             accept = np.log(rng.random(count)) < proposed - value
             x, value = np.where(accept, trial, x), np.where(accept, proposed, value)
         return self._complete(x, rng.standard_normal((self._exact, count)))
@@ -309,7 +308,10 @@ def _sources(
             modes = others[others.converged[:, m], m]
         if not (np.isfinite(modes.value).all() and np.isfinite(modes.basis).all()):
             failures.setdefault(m, unsampled("no mode was found"))
-        found.append(failures.get(m) or Sampler(target, m, modes))
+        try:
+            found.append(failures.get(m) or Sampler(target, m, modes))
+        except AccuracyError as refusal:
+            found.append(refusal)
     return found
 
 
@@ -320,6 +322,7 @@ def samplers(likelihood: Likelihood, prior: Density) -> list[Sampler | ObjbayesE
 
     def whole() -> list[Sampler | ObjbayesError]:
         target = Target(likelihood, prior, design.plain_chart)
+        require_affordable(target)
         return _sources(target, *search(target))
 
     def make() -> list[Sampler | ObjbayesError]:
@@ -329,6 +332,7 @@ def samplers(likelihood: Likelihood, prior: Density) -> list[Sampler | ObjbayesE
         if plan is None:
             return whole()
         target = Collapsed(likelihood, prior, plan)
+        require_affordable(target)
         collapsed = _sources(target, *target.locate())
         if target.block.only_scales or len(plan.inner) > 4:
             return collapsed

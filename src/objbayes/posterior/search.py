@@ -15,20 +15,25 @@ from objbayes.posterior.target import Target
 from objbayes.posterior.walls import has_walls
 from objbayes.priors.density import Density
 
-_MOST_FOR_DIFFERENCES = 6
-_MANY_ROWS = 1000
+_MOST_FOR_DIFFERENCES, _MANY_ROWS = 6, 2000
 _FAR = np.array([1e3, 1e8, 1e13])
 _RADII = np.array([6.0, 24.0, 96.0])
+
+
+def needs_newton(target: Target) -> bool:
+    """Say whether a search from many starts, by differences, is too costly and can be avoided."""
+    likelihood = target.likelihood
+    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < _MANY_ROWS
+    return not few and likelihood.smooth and not has_walls(target)
 
 
 def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
     """Find each member's modes, and the members with no proper posterior, where w is u."""
     likelihood = target.likelihood
-    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < _MANY_ROWS
-    if few or not likelihood.smooth or has_walls(target):
+    if not needs_newton(target):
         peak, others, failures = locate(target)
     else:
-        peak, others = _newton(target), None
+        peak, others = newton(target), None
         directions = _divergences(target, peak)
         failures = {member: improper(target.prior, text) for member, text in directions.items()}
     for member in likelihood.members:
@@ -44,7 +49,7 @@ def _divergences(target: Target, peak: Peak) -> dict[int, str]:
     cannot make a posterior improper unless the likelihood itself fails to fall.
     """
     likelihood, members = target.likelihood, target.likelihood.members
-    if target.prior.error and len(likelihood.weights) >= _MANY_ROWS:
+    if target.prior.error and len(likelihood.weights) >= 10 * len(target.chart.w):
         flat = likelihood.design.memo.get("flat", lambda: Density("flat", constant(0)))
         if not probe_rays(Target(likelihood, flat, target.chart), members, peak).divergences:
             return {}
@@ -69,7 +74,7 @@ def _derivatives(target: Target, steps: Array) -> Derivatives:
     return derivatives
 
 
-def _newton(target: Target) -> Peak:
+def newton(target: Target) -> Peak:
     """Climb from the best starting value, at a cost that grows slowly with the dimension."""
     likelihood, members = target.likelihood, target.likelihood.members
     u, steps = candidates(likelihood, wide=True)

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from objbayes.errors import AccuracyError
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
-from objbayes.posterior.empirical import margin
+from objbayes.numerics.diagnostics import margin
 
 _ROOT_TWO_PI = np.sqrt(2 * np.pi)
 _BLOCK = 2**21
