@@ -12,7 +12,6 @@ from objbayes.hierarchy.hyperpriors.base import Hyperprior
 from objbayes.hierarchy.normal.conditionals import Conditionals
 from objbayes.hierarchy.normal.frame import Frame
 from objbayes.hierarchy.normal.scalar import ScalarDensity
-from objbayes.hierarchy.normal.variances import Variances
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.curves import Curves, stretch
@@ -33,13 +32,14 @@ class Quadrature:
 
     def __init__(self, frame: Frame, prior: Hyperprior, tolerance: float = TOLERANCE) -> None:
         self.frame, self.density = frame, ScalarDensity(frame, prior, tolerance)
-        self.members = np.arange(frame.y.shape[2])
         self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance))
         m, _, size = frame.design.shape
         freedom = max(m - size, 1)
         noise = frame.cov[:, 0, 0]
         excess = (np.sum(frame.y[:, 0] ** 2, 0) - noise.sum() * freedom / m) / freedom
         variance = np.maximum(excess, 0) + 0.5 / np.sqrt(freedom)
+        if prior.shrunk.any():  # one start for a whole batch lets it share nodes
+            variance[:] = np.median(variance)
         width = np.minimum((1 + 1 / variance) / np.sqrt(2 * freedom), 1)
         self.start = 0.5 * np.log(variance), width
 
@@ -120,21 +120,12 @@ class Quadrature:
         return self._weighted(*trace_lines(tilted, centre, scale, _FAR).rule(), 0.0)
 
     def _weighted(self, u: Array, log_weight: Array, floor: float) -> Conditionals:
-        return self.at(u, 1.0, log_weight, floor)
-
-    @quietly
-    def at(self, u: Array, factor: Any, log_weight: Array | None, floor: float) -> Conditionals:
-        """Condition on the nodes u. Without `log_weight` they are draws from the posterior."""
-        found = self.density.integrated(self.members, u, factor)
-        log = np.zeros_like(u) if log_weight is None else np.fmax(found.log + log_weight, -np.inf)
-        weight = found.share * np.exp(log - logsumexp(log))
-        variances = Variances(self.frame, np.exp(2 * u)[None, None], factor)
-        return Conditionals(variances, weight, found.centre, found.axes, found.shrinkage, floor)
+        return self.density.conditionals(u, 1.0, log_weight, floor)
 
     def sample(self, count: int, block: int, rng: np.random.Generator) -> Iterator[Conditionals]:
         """Condition on `count` independent draws of the variances, `block` at a time."""
         for size in pieces(count, block):
-            yield self.at(*self._draw(size, rng), None, 0.0)
+            yield self.density.conditionals(*self._draw(size, rng), None, 0.0)
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self.curves.quantile(rng.random((count, 1))), np.ones((count, 1))
@@ -189,7 +180,8 @@ class PooledQuadrature(Quadrature):
         grid, factor = np.broadcast_arrays(u.T, self._factors)
         log = self.density.log(np.zeros(len(u), dtype=int), grid, factor) + log_weight
         kept = log - log.max() > (np.log(floor) if floor else -np.inf)
-        return self.at(grid[kept][:, None], factor[kept][:, None], log_weight[kept][:, None], floor)
+        u, factor, log_weight = (x[kept][:, None] for x in (grid, factor, log_weight))
+        return self.density.conditionals(u, factor, log_weight, floor)
 
     def _draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw a few values of s from each of many strata. Each takes its u given the first.

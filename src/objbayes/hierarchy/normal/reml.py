@@ -23,12 +23,13 @@ def plugged_in(units: Units, diagonal: bool, x: Array | None = None) -> Conditio
     if units.k > 1:
         return _matrix(CollapsedDensity(frame, prior))
     engine = Quadrature(frame, prior)
+    members = np.arange(frame.y.shape[2])
     best, width = engine.start[0] - 4, 10.0
     for points in (41, *[9] * 7):  # zoom in on log tau, to about 1e-5
         u = best + np.linspace(-width, width, points)[:, None]
-        likelihood = engine.log(engine.members, u) - u
-        best, width = u[likelihood.argmax(0), engine.members], 2 * width / (points - 1)
-    return engine.at(best[None], 1.0, None, 0.0)
+        likelihood = engine.log(members, u) - u
+        best, width = u[likelihood.argmax(0), members], 2 * width / (points - 1)
+    return engine.density.conditionals(best[None], 1.0, None, 0.0)
 
 
 def _matrix(density: CollapsedDensity) -> Conditionals:

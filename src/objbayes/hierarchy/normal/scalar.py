@@ -1,7 +1,6 @@
 """The posterior density of log tau for one outcome, with θ and β integrated out exactly."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,16 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 from objbayes.errors import ModelError
 from objbayes.hierarchy import algebra
 from objbayes.hierarchy.hyperpriors.base import Hyperprior, Point
+from objbayes.hierarchy.normal.conditionals import Conditionals
 from objbayes.hierarchy.normal.frame import Frame
-from objbayes.numerics.arrays import Array, logsumexp, stack
+from objbayes.hierarchy.normal.shrinkage import Shrinkage
+from objbayes.hierarchy.normal.variances import Variances
+from objbayes.numerics.arrays import Array, logsumexp, quietly, stack
 
 MOST_PRODUCTS = 50_000_000
 _BLOCK, _RUN = 2**19, 2**16  # numbers, and units, that are handled at once
 _BAND, _POINTS = 3.0, 24  # so many points interpolate to rounding across so wide a band of log Σ
 _FARTHEST = 150.0  # in log tau; squared weights underflow not far beyond
-
-
-@dataclass(frozen=True)
-class Integrated:
-    """The log density at some nodes, and the posterior of the coefficients there."""
-
-    log: Array
-    centre: Array
-    axes: Array
-    share: Array  # of the nodes of λ, the scale of the prior π(β)
-    shrinkage: tuple[Array, Array] | None
 
 
 class ScalarDensity:
@@ -82,35 +73,42 @@ class ScalarDensity:
 
     def log(self, members: Array, u: Array, factor: Any = 1.0) -> Array:
         """Return the log density at u (K, members), with every Σ_i multiplied by `factor`."""
+        log, gram = self._in_blocks(members, u, factor)
         if self.prior.shrunk.any():
-            return self.integrated(members, u, factor).log
-        return self._in_blocks(members, u, factor)[0]
+            log += self._shrinkage(members, u, factor, *algebra.solution(gram)).log_mass
+        return log
 
-    def integrated(self, members: Array, u: Array, factor: Any = 1.0) -> Integrated:
-        """Return the same, with the posterior of the coefficients."""
+    @quietly
+    def conditionals(
+        self, u: Array, factor: Any, log_weight: Array | None, floor: float
+    ) -> Conditionals:
+        """Condition on the nodes u. Without `log_weight` they are draws from the posterior."""
+        members = np.arange(self.frame.y.shape[2])
         log, gram = self._in_blocks(members, u, factor)
         centre, axes = algebra.solution(gram)
-        shrunk, frame = self.prior.shrunk, self.frame
-        if not (q := int(shrunk.sum())):
-            return Integrated(log, centre, axes, np.ones((1, 1, 1)), None)
+        shares, moments = np.ones((1, 1, 1)), None
+        if q := int(self.prior.shrunk.sum()):
+            shrinkage = self._shrinkage(members, u, factor, centre, axes)
+            log += shrinkage.log_mass
+            axes[:, -q:] = shrinkage.turned(axes[:, -q:])
+            shares, moments = shrinkage.shares(), shrinkage.moments()
+        log = np.zeros_like(u) if log_weight is None else np.fmax(log + log_weight, -np.inf)
+        variances = Variances(self.frame, np.exp(2 * u)[None, None], factor)
+        weight = shares * np.exp(log - logsumexp(log))
+        return Conditionals(variances, weight, centre, axes, moments, floor)
 
-        # Rotate so that the flat posterior of the shrunk coefficients has independent items.
-        stretch = self.prior.stretch[shrunk, None]
+    def _shrinkage(
+        self, members: Array, u: Array, factor: Any, centre: Array, axes: Array
+    ) -> Shrinkage:
+        shrunk, frame = self.prior.shrunk, self.frame
+        q, stretch = int(shrunk.sum()), self.prior.stretch[shrunk, None]
         loading = stretch * frame.transform[shrunk, -q:]
         origin = stretch * frame.origin[shrunk][:, members % frame.origin.shape[1]]
         estimate = origin[:, None] + np.tensordot(loading, centre[-q:], 1)
-        root = np.moveaxis(np.tensordot(loading, axes[-q:, -q:], 1), (0, 1), (2, 3))
-        left, sd, right = np.linalg.svd(np.where(np.isfinite(root), root, 0.0))
-        estimate, sd = np.einsum("klab,akl->bkl", left, estimate), np.moveaxis(sd, 2, 0)
-        axes[:, -q:] = np.einsum("cakl,klba->cbkl", axes[:, -q:], right)
-
-        knee = np.log1p(sd[0] ** 2 + (estimate**2).sum(0))
-        scale, log_weight = _mixing_rule(knee, q, self._tolerance)
-        total = scale + (sd**2)[:, None]
-        log_weight -= 0.5 * (np.log(total) + (estimate**2)[:, None] / total).sum(0)
-        mass = logsumexp(log_weight)
-        shrinkage = -(sd * estimate)[:, None] / total, scale / total
-        return Integrated(log + mass, centre, axes, np.exp(log_weight - mass), shrinkage)
+        # The covariance depends on the variances alone, and a batch's members share most nodes.
+        _, first, which = np.unique(u + 1j * factor, return_index=True, return_inverse=True)
+        roots = np.tensordot(loading, axes[-q:, -q:].reshape(q, q, -1)[..., first], 1)
+        return Shrinkage(estimate, roots, which.reshape(u.shape), self._tolerance)
 
 
 def _bands(variances: Array) -> Iterator[tuple[Any, Array, Array]]:
@@ -134,19 +132,3 @@ def _bands(variances: Array) -> Iterator[tuple[Any, Array, Array]]:
         basis = chebvander((logs[units] - middle) / half, _POINTS - 1)
         shares = basis @ np.linalg.inv(chebvander(points, _POINTS - 1))
         yield units, np.exp(middle + half * points), shares
-
-
-def _mixing_rule(knee: Array, q: int, tolerance: float) -> tuple[Array, Array]:
-    """Return nodes of λ and their log weights, for π(β) as a mixture of N(0, λI) in q dimensions.
-
-    The trapezoid rule runs in log λ, and speeds up beyond `knee`, where the tail is a plain power.
-    """
-    knee = np.where(np.isfinite(knee), knee, 0.0) + 1.5
-    low, high = np.maximum(-np.log(40 + 4 * q), knee - 70), knee + np.log(2 + 45 / (q - 1))
-    widest = 7.6 / -np.log(tolerance) / np.sqrt(1 + q / 8)  # the error falls as exp(-c / step)
-    count = int((high - low).max() / widest) + 2
-    step = (high - low) / (count - 1)
-    s = low + step * np.arange(count)[:, None, None]
-    speed = np.exp(s - knee)
-    scale = np.exp(s + speed)
-    return scale, np.log(step * (1 + speed)) + 0.5 * (s + speed - 1 / scale)
