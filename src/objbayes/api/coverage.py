@@ -16,12 +16,7 @@ from objbayes.api.prior import Prior, QuantityLike
 from objbayes.api.sources import Source, Subject
 from objbayes.api.study import Study, run_study
 from objbayes.calibration.enumeration import MOST_SAMPLES
-from objbayes.calibration.experiment import (
-    MOST_REPLICATES,
-    Experiment,
-    check_count,
-    seed_of,
-)
+from objbayes.calibration.experiment import MOST_REPLICATES, Experiment, check_count, seed_of
 from objbayes.calibration.grids import MOST_POINTS, sample_sizes, true_values
 from objbayes.calibration.nuisance import fitted_at
 from objbayes.calibration.samples import MOST_VALUES

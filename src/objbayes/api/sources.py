@@ -9,9 +9,7 @@ import numpy as np
 
 from objbayes.api.prior import QuantityLike
 from objbayes.calibration.enumeration import Outcomes, every_sample
-from objbayes.calibration.experiment import (
-    Trial,
-)
+from objbayes.calibration.experiment import Trial
 from objbayes.calibration.samples import Samples
 from objbayes.calibration.user_functions import Grouping
 from objbayes.errors import ModelError
@@ -38,6 +36,7 @@ class Subject:
 
     @property
     def design(self) -> Design:
+        """The design that was given or resized, or else the fit's."""
         if self.own_design is not None:
             return self.own_design
         assert self.fit is not None
@@ -45,9 +44,11 @@ class Subject:
 
     @property
     def quantity(self) -> Quantity:
+        """What the request means, at the fit's own setting of any covariates."""
         return (self.design if self.fit is None else self.fit).quantity(self.request)
 
     def simulate(self, u: Array, count: int, rng: np.random.Generator) -> Likelihood:
+        """Draw `count` data sets at u."""
         if self.fit is not None and self.own_design is None:
             return like(self.fit.likelihood, u, count, rng)
         return replicates(self.design, u, self.size, count, rng)
@@ -89,6 +90,7 @@ class Source:
     grouping: Grouping | None = None
 
     def outcomes(self) -> Outcomes | None:
+        """Return every possible data set, if they can be listed."""
         design, size, fit = self.subject.design, self.subject.size, self.subject.fit
         if fit is not None and not fit.likelihood.complete:
             return None
