@@ -119,7 +119,7 @@ def case(seed):
     """Return the family, data and quantity of a seed. Seeds take the families in turn."""
     rng, name = np.random.default_rng(seed), NAMES[seed % len(NAMES)]
     truth = _truth(name, rng) if name in SOURCES else {}
-    n, event = rng.choice(SIZES), None
+    n, event, discrete = rng.choice(SIZES), None, model(name).law.form.discrete
     if name in SOURCES:
         source = SOURCES[name](**truth)
         y, derived = source.rvs(n, random_state=rng).astype(float), _derived(name, source)
@@ -130,10 +130,9 @@ def case(seed):
         y = rng.choice(y, n)
     elif mess == "outlier" and name not in BOUNDED:
         y[0] = y.max(0) + 30 * np.ptp(y, axis=0)
-    elif mess == "censoring" and name not in BOUNDED and y.ndim == 1:
-        if not model(name).law.form.discrete:
-            limit = np.quantile(y, rng.uniform(0.15, 0.6))
-            y, event = np.minimum(y, limit), y <= limit
+    elif mess == "censoring" and name not in BOUNDED and y.ndim == 1 and not discrete:
+        limit = np.quantile(y, rng.uniform(0.15, 0.6))
+        y, event = np.minimum(y, limit), y <= limit
     scalars = {key: d for key, d in model(name).parameters.items() if hasattr(d, "low")}
     limits = {key: (d.low, d.high) for key, d in scalars.items()} | derived
     quantity = str(rng.choice(list(limits)))
@@ -144,6 +143,8 @@ def shows_too_little(case):
     """Say whether the data show too little for any objective prior to be relied on."""
     name, y = case.name, case.y
     form = model(name).law.form
+    if case.event is not None and name in ("normal_mixture", "two_normals"):
+        return True  # a component may lie anywhere beyond the limit
     if len(form.u) == 1 or form.discrete:
         return name == "negative_binomial" and not y.any()
     counts = np.unique(y if case.event is None else y[case.event], axis=0, return_counts=True)[1]

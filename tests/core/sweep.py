@@ -24,6 +24,8 @@ import objbayes as ob
 LEVELS = np.array([0.025, 0.5, 0.975])
 EXPECTED = ("answered", "too little data", "closed form: within", "dense grid: within")
 PATIENCE = 20  # seconds of processor time, after which a fit counts as hung
+# A grid does not converge steadily across a kink, a jump or the seam of a circle.
+ROUGH = ("laplace", "triangular", "uniform", "pareto", "shifted_exponential", "von_mises")
 CLOSED_FORMS = {
     **dict.fromkeys(["normal", "lognormal"], ("mu", "sigma", "quantile(0.9)")),
     "weibull": ("shape", "scale", "quantile(0.9)"),
@@ -72,7 +74,7 @@ def checked(this, marginal, x, by_grid):
     method, doubt = None, 0.0
     if plain and this.quantity in CLOSED_FORMS.get(this.name, ()):
         method, found = "closed form", getattr(exact, this.name)(this.y, this.quantity, x[usable])
-    elif by_grid and this.name in SOURCES and this.name != "von_mises" and len(this.y) <= 50:
+    elif by_grid and this.name in SOURCES and this.name not in ROUGH and len(this.y) <= 50:
         method, (found, doubt) = "dense grid", brute_cdf(this, marginal.prior, x[usable])
     if not (method and usable.any() and doubt < 1e-4):
         return "answered", str(this)

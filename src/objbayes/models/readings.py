@@ -120,7 +120,7 @@ class Rows:
             return np.full(len(self.kept), default)
         values = as_numbers(self.cells[key], what := f"The values of {key}")
         if np.isfinite(default):
-            require_finite(values, what)
+            require_finite(values, what, of_fit=True)
         return values
 
     def window(self, name: str) -> Array:

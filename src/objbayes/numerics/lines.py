@@ -37,24 +37,35 @@ def evaluate(integrand: Integrand, found: Survey, line: Array, t: Array, notes: 
     return Nodes(line, t, values)
 
 
-def visit(integrand: Integrand, found: Survey, nodes: Nodes, x: Array) -> Nodes:
-    """Add nodes at `x`, of shape (Q, all lines), to those lines that `nodes` holds."""
-    lines = np.unique(nodes.line)
+def visit(integrand: Integrand, found: Survey, nodes: Nodes, x: Array, width: Array) -> Nodes:
+    """Add nodes at `x`, of shape (Q, all lines), to those lines that `nodes` holds.
+
+    One that is far nearer than its `width` to another is left out, as the pair would turn noise
+    into a steep slope.
+    """
+    lines, grid = np.unique(nodes.line), found.grid
     t = unstretch((x[:, lines] - found.centre[lines]) / found.scale[lines])
-    # Rounding to a shifted lattice keeps these nodes apart from each other and from the grid.
-    t = np.sort(np.clip((np.floor(t * 2.0**24) + 0.5) / 2.0**24, -_REACH, _REACH), axis=0)
-    fresh = np.diff(t, axis=0, prepend=-np.inf) > 0
+    room = 0.1 * np.fmin(width[:, lines] / found.scale[lines] / np.cosh(t / 2), grid.step) + 1e-9
+    order = np.argsort(t, axis=0)
+    t, room = (np.take_along_axis(a, order, axis=0) for a in (np.clip(t, -_REACH, _REACH), room))
+    nearest = np.clip(np.rint(t / grid.step) * grid.step, grid.t[0], grid.t[-1])
+    fresh = (np.diff(t, axis=0, prepend=-np.inf) > room) & (np.abs(t - nearest) > room)
     line = np.broadcast_to(lines, t.shape)[fresh]
     if not line.size:
         return nodes
-    notes = found.sum.values[1:, np.searchsorted(found.grid.t[:-1], t[fresh]), line]
+    notes = found.sum.values[1:, np.searchsorted(grid.t[:-1], t[fresh]), line]
     return merge([nodes, evaluate(integrand, found, line, t[fresh], notes)])
 
 
 def refine(
-    integrand: Integrand, found: Survey, nodes: Nodes, allowance: Array, accuracy: Accuracy
+    integrand: Integrand,
+    found: Survey,
+    nodes: Nodes,
+    allowance: Array,
+    accuracy: Accuracy,
+    until: tuple[type[Exception], ...] = (),
 ) -> Curves:
-    """Add nodes until every line in `nodes` is interpolated and followed to `accuracy`."""
+    """Add nodes until every line is good to `accuracy`, or the integrand raises one of `until`."""
     finished: list[Nodes] = []
     least, spent = np.full(len(found.centre), np.inf), np.zeros(len(found.centre))
     for remaining in range(45, -1, -1):
@@ -82,7 +93,10 @@ def refine(
         if not (keep := busy[nodes.line]).all():
             finished.append(nodes[~keep])
             nodes = nodes[keep]
-        nodes = merge([nodes, evaluate(integrand, found, line, t, notes)])
+        try:
+            nodes = merge([nodes, evaluate(integrand, found, line, t, notes)])
+        except until:
+            break
     if finished:
         return Curves(merge([*finished, nodes]), found.centre, found.scale, 2 * accuracy.depth)
     return curves

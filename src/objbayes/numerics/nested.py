@@ -1,5 +1,6 @@
 """The marginal density of the first coordinate of a batch of densities, by nested quadrature."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from objbayes.numerics.survey import (
     survey,
 )
 
-_BUDGET = 2.5e6  # evaluations for each member, with up to three coordinates
+_CALL = 500  # evaluations that take as long as the overhead of one call
 _MOST_LINES = 4096  # at once, which bounds the memory
 _AROUND_MODE = np.array([-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 4.0])[:, None]
 _FAR = stretch(np.array([7.0, 9.0, 12.0, 16.0, 20.0, 25.0, 30.0]))[:, None]
@@ -37,7 +38,8 @@ class Nested:
 
     Every line finds its own centre and scale, so curved ridges and funnels are followed. The
     normal approximation at `peak` gives only the first guess. `others` are further modes, of shape
-    (modes, members, d) with NaN for none; every line visits them.
+    (modes, members, d) with NaN for none; every line visits them. A lone member that runs out of
+    its `budget` of evaluations keeps the curve that it has by then, with that curve's error.
     """
 
     function: Batched
@@ -47,6 +49,7 @@ class Nested:
     texture: Texture
     others: Peak | None = None
     cheap: bool = False  # whether an evaluation costs little beside the overhead of a call
+    budget: float = 2.5e6
     spent: Array = field(init=False)  # evaluations, by member
 
     def __post_init__(self) -> None:
@@ -55,12 +58,13 @@ class Nested:
     @property
     def exhausted(self) -> Array:
         """Say which members ran out of evaluations. Their results are meaningless."""
-        return np.asarray(self.spent > _BUDGET * 5 ** max(self.peak.x.shape[1] - 3, 0))
+        return np.asarray(self.spent > self.budget)
 
     def evaluate(self, member: Array, points: list[Array]) -> Array:
         """Call the function, giving NaN for members that have used up their budget."""
-        self.spent[:] += len(points[-1]) * np.bincount(member, minlength=len(self.spent))
-        if self.spent.max() > _BUDGET and (exhausted := self.exhausted[member]).any():
+        each = len(points[-1]) + _CALL / len(member)
+        self.spent[:] += each * np.bincount(member, minlength=len(self.spent))
+        if self.spent.max() > self.budget and (exhausted := self.exhausted[member]).any():
             if self.exhausted.all():
                 raise _ExhaustedError
             out = np.full(points[-1].shape, np.nan)
@@ -97,13 +101,16 @@ class Nested:
         centre = self.peak.x[:, 0]
         level = _Level(self, slopes, lines, np.empty((0, count)), self.peak.x.T, allowance, sd[0])
         notes = notes[: 2 * d - 1 if d > 1 else 0]
-        try:
-            return self._outermost(level, notes, far)
-        except _ExhaustedError:
-            nowhere = Nodes(
-                np.repeat(lines, 2), np.tile([0.0, 1.0], count), np.full((1, 2 * count), np.nan)
-            )
-            return Curves(nowhere, centre, sd[0], self.accuracy.depth)
+        with suppress(_ExhaustedError):
+            curves = self._outermost(level, notes, far)
+            if count > 1 or not self.exhausted[0]:
+                return curves
+            if not curves.open.any():
+                self.spent[:] = 0
+                return curves
+        blank = np.full((1, 2 * count), np.nan)
+        nowhere = Nodes(np.repeat(lines, 2), np.tile([0.0, 1.0], count), blank)
+        return Curves(nowhere, centre, sd[0], self.accuracy.depth)
 
     def _outermost(self, level: "_Level", notes: Array, far: bool) -> Curves:
         (count, d), lines = self.peak.x.shape, level.member
@@ -112,14 +119,14 @@ class Nested:
         # Where they are cheap, spare ones cost less than another round.
         grid = DENSE if self.cheap else MEDIUM
         grid = SHORT if d > 2 else COARSE if self.accuracy.tolerance > 2e-5 else grid
-        found = survey(level, level.guess[0], level.width, notes, exact, grid=grid)
+        found = survey(level, level.guess[0], level.width, notes, exact, grid=grid, rounds=6)
         nodes = level.visit_modes(found, lines)
         if far:
-            nodes = visit(
-                level, found, nodes, found.centre + found.scale * np.concatenate([-_FAR, _FAR])
-            )
+            x = found.centre + found.scale * np.concatenate([-_FAR, _FAR])
+            nodes = visit(level, found, nodes, x, np.full(x.shape, np.inf))
         accuracy = replace(self.accuracy, depth=17.0) if d > 2 else self.accuracy
-        return refine(level, found, nodes, exact, accuracy)
+        until = (_ExhaustedError,) if count == 1 and not far else ()
+        return refine(level, found, nodes, exact, accuracy, until)
 
 
 @dataclass(frozen=True)
@@ -185,7 +192,8 @@ class _Level:
             lines = lines[~good]
         if lines.size:
             curves = refine(self, found, self.visit_modes(found, lines), self.allowance, accuracy)
-            log_mass[lines] = np.where(curves.open.any(0), np.nan, curves.log_mass)
+            unknown = curves.open.any(0) | (curves.relative_error > np.fmax(allowed[lines], 0.3))
+            log_mass[lines] = np.where(unknown, np.nan, curves.log_mass)
             log_mass[lines[curves.peak == -np.inf]] = -np.inf
             error[lines] = curves.relative_error
         centre, scale = np.where(
@@ -208,4 +216,4 @@ class _Level:
         centre = modes.x[:, self.member, axis]
         sd = np.linalg.norm(modes.basis[:, self.member, axis], axis=-1)
         x = (centre[:, None] + sd[:, None] * _AROUND_MODE).reshape(-1, len(self.member))
-        return visit(self, found, nodes, x)
+        return visit(self, found, nodes, x, np.repeat(sd, len(_AROUND_MODE), axis=0))

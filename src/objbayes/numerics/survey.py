@@ -139,6 +139,7 @@ def survey(
     texture: Texture = Texture.ROUGH,
     grid: Grid = COARSE,
     tolerance: float | None = None,
+    rounds: int = 60,
 ) -> Survey:
     """Move and resize a grid on each line, from a first guess, until it resolves the mass.
 
@@ -147,7 +148,7 @@ def survey(
     active, nudges = np.arange(len(centre)), np.zeros(len(centre))
     now = grid.sum(integrand, active, centre, scale, notes, texture)
     found = Survey(grid, centre.copy(), scale.copy(), now)
-    for _ in range(60):
+    for _ in range(rounds):
         fits = (np.abs(now.mean) < 2) & (np.abs(now.spread - 1.2) < 0.85)
         if tolerance is not None:
             snug = (np.abs(now.mean) < 0.5) & (np.abs(now.spread - 1.15) < 0.3)

@@ -26,6 +26,7 @@ from objbayes.priors.density import Density
 
 MOST_PARAMETERS = 4
 WORST_ERROR = 1e-3
+_BUDGETS = {1: 1.5e5, 2: 4e5, 3: 1.2e6, 4: 1.2e7}
 _TOLERANCES = {1: 1e-7, 2: 2e-6, 3: 1e-5, 4: 1e-4}
 
 
@@ -87,7 +88,9 @@ def integrate_located(
     others = None if others is None else others[:, members].permuted(order)
     accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
     cheap = target.smooth and len(likelihood.weights) * len(members) <= 200
-    nested = Nested(function, members, peak, accuracy, _texture(target), others, cheap)
+    nested = Nested(
+        function, members, peak, accuracy, _texture(target), others, cheap, _budget(target, located)
+    )
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
     loose = curves.relative_error > 30 * accuracy.tolerance
@@ -124,6 +127,15 @@ def integrate_located(
 
     distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
     return Marginals(members[good], distribution, failures, "quadrature", curves.log_mass)
+
+
+def _budget(target: Target, peak: Peak) -> float:
+    """Return the evaluations, about two seconds' worth, after which another route is better."""
+    d, rows = len(target.chart.w), len(target.likelihood.weights)
+    most = max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
+    if d < 3 and not target.chart.linear:  # each is a root search
+        return _BUDGETS[1]
+    return most if peak.converged.any() else most / 4
 
 
 def _texture(target: Target) -> Texture:

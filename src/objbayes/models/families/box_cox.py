@@ -17,19 +17,14 @@ from objbayes.models.domains import positive, real
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
 from objbayes.models.power import rescaled
-
-
-def _transformed(z: Array, power: Array) -> Array:
-    x = power * z
-    series = z * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
-    return jnp.where(jnp.abs(x) < 1e-2, series, jnp.expm1(x) / power)
+from objbayes.numerics.jax_special import expm1_ratio, log1p_ratio
 
 
 def _functions(log_unit: float) -> dict[str, Any]:
     """Return the model's functions, for the transformation of y / exp(log_unit)."""
 
     def standardised(y: Array, mu: Array, sigma: Array, power: Array) -> Array:
-        return (_transformed(jnp.log(y) - log_unit, power) - mu) / sigma
+        return (expm1_ratio(jnp.log(y) - log_unit, power) - mu) / sigma
 
     def logpdf(y: Array, mu: Array, sigma: Array, power: Array) -> Array:
         slope = power * (jnp.log(y) - log_unit) - jnp.log(y)
@@ -40,12 +35,7 @@ def _functions(log_unit: float) -> dict[str, Any]:
         )
 
     def quantile(p: Array, mu: Array, sigma: Array, power: Array) -> Array:
-        t = mu + sigma * ndtri(p)
-        x = power * t
-        series = t * (1 - x * (1 / 2 - x * (1 / 3 - x / 4)))
-        return jnp.exp(
-            log_unit + jnp.where(jnp.abs(x) < 1e-4, series, jnp.log1p(jnp.maximum(x, -1)) / power)
-        )
+        return jnp.exp(log_unit + log1p_ratio(mu + sigma * ndtri(p), power))
 
     return {
         "logpdf": logpdf,

@@ -14,12 +14,17 @@ def _logpdf(y: Array, mode: Array) -> Array:
     return math.log(2) + jnp.minimum(rising, falling)
 
 
+def _logcdf(y: Array, mode: Array) -> Array:
+    return jnp.where(y < mode, jnp.log(y**2 / mode), jnp.log1p(-((1 - y) ** 2) / (1 - mode)))
+
+
 MODEL = Model(
     _logpdf,
     {"mode": unit},
     unit,
     name="triangular",
     linear=("mode", "logit"),
+    logcdf=_logcdf,
     quantile=lambda p, mode: jnp.where(
         p < mode, jnp.sqrt(p * mode), 1 - jnp.sqrt((1 - p) * (1 - mode))
     ),

@@ -183,8 +183,8 @@ log1p_ratio: Operation = Operation(
 def expm1_ratio(s: Expr, a: Expr) -> Expr:
     """Return (exp(a s) - 1) / a, through a = 0."""
     x = a * s
-    series = s * (1 + x * (1 / 2 + x * (1 / 6 + x / 24)))
-    return where(seamless(less(absolute(x), 1e-4)), series, expm1(x) / a)
+    series = s * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
+    return where(seamless(less(absolute(x), 1e-2)), series, expm1(x) / a)
 
 
 def minimum(a: Expr, b: Expr) -> Expr:
