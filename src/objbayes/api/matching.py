@@ -29,6 +29,7 @@ MOST_PARAMETERS = 12
 _ZERO = 1e-4
 _WORST_ERROR = 1e-3
 _OTHER_POINTS = 4
+_OTHER_TAILS = 0.3, 0.8  # a prior matches for prediction only if it does at every tail
 _MOST_ITEMS = 20_000_000  # in the largest array
 _MOST_ROWS = 100_000_000  # at which the information is computed, over all the stencils
 _TERMS = ("t1", "t2", "e3", "likelihood_ratio", "hpd", "s1", "s2")
@@ -238,7 +239,7 @@ def _check(
     def evaluate_at(part: Array, step: float) -> dict[str, Array]:
         expansion = Expansion(design, quantity, density.log, part, step)
         terms = {name: getattr(expansion, name)[None] for name in _TERMS}
-        tails = [expansion.prediction(a) for a in (alpha, 0.3, 0.8)] if predicts else []
+        tails = [expansion.prediction(a) for a in (alpha, *_OTHER_TAILS)] if predicts else []
         return terms | {"prediction": np.array(tails or [np.full(part.shape[1], np.nan)])}
 
     def evaluate(step: float) -> dict[str, Array]:

@@ -23,6 +23,7 @@ from objbayes.numerics.symbolic import Program, derivative
 from objbayes.priors.density import Density
 
 _BLOCK = 4_000_000  # elements in the largest intermediate array
+_NEWTON_STEPS, _STRIDES = 14, 60  # the most at one value of v, and along the profile
 _MOST_SEARCHED = 12  # parameters, in a search without derivatives
 
 
@@ -133,7 +134,7 @@ class Profile:
     def grain(self) -> Array:
         """The rounding error of each member's m.l.e., in standard errors."""
         se = np.sqrt(np.diagonal(self.best.covariance, axis1=1, axis2=2))
-        return np.nan_to_num((np.spacing(np.abs(self.best.u)) / se).max(1))
+        return np.asarray(np.nan_to_num(np.spacing(np.abs(self.best.u)) / se).max(1))
 
     def root(self, members: Array, step: Step) -> Array:
         """Return the signed root r of the likelihood ratio; NaN above the supposed maximum."""
@@ -180,7 +181,7 @@ class Profile:
         found, tangent = np.full(u.shape, np.nan), np.full(u.shape, np.nan)
         active, last = np.arange(len(v)), np.full(len(v), np.inf)
         unit = self.se[members] + 1e-3 * np.abs(v - self.centre[members])
-        for _ in range(14):
+        for _ in range(_NEWTON_STEPS):
             step = self.step(members[active], u)
             miss = v[active] - step.v
             u = u + step.correction + step.tangent * miss[:, None]
@@ -208,7 +209,7 @@ class Profile:
         origin, se = self.centre[members], self.se[members]
         reach = 3 * se + np.abs(here - origin)
         active = np.flatnonzero(np.isfinite(v - here))
-        for _ in range(60):
+        for _ in range(_STRIDES):
             if not active.size:
                 break
             left = (v - here)[active]

@@ -55,9 +55,9 @@ def estimate(likelihood: Likelihood) -> Estimate:
     if not regular.all():
         start, steps = candidates(likelihood, wide=False)
         travel = (u - start[:, 0].T) / (steps.T * np.sqrt(likelihood.size))
-        blurred = (np.spacing(np.abs(start[:, 0])) > _RESOLVED * steps).any(0)
+        grain = (np.spacing(np.abs(start[:, 0])) / steps).max(0)
         causes = {
-            int(m): _ROUNDING if blurred[m] else _irregularity(likelihood, travel[m])
+            int(m): _ROUNDING if grain[m] > _RESOLVED else _irregularity(likelihood, travel[m])
             for m in members[~regular]
         }
     for m, rival in rivals.items():

@@ -11,6 +11,7 @@ from objbayes.models.design import Design
 from objbayes.numerics.arrays import Array, quietly
 
 MOST_SAMPLES = 100_000
+_MOST_URNS = MOST_SAMPLES.bit_length()  # each has two outcomes or more
 _NEGLIGIBLE = 1e-12  # the probability that may be left out of an endless support
 
 
@@ -83,7 +84,7 @@ def _outcomes(nodes: Array, log_weights: Array, pattern: Array) -> Outcomes | No
         rare = np.cumsum(np.exp(log_weights[order, i])) <= _NEGLIGIBLE / sum(sizes)
         kept = np.sort(order[~rare])
         kinds = len(kept)
-        if min(size, kinds - 1) > 20:
+        if min(size, kinds - 1) > _MOST_URNS:  # too many even to count quickly
             return None
         total *= math.comb(size + kinds - 1, size)
         if total > MOST_SAMPLES:
@@ -101,7 +102,7 @@ def every_sample(design: Design, u: Array, size: int) -> Outcomes | None:
     merged, pattern = (
         (design, np.zeros(size, int)) if design.counts is None else design.expanded.patterns
     )
-    if len(merged.loadings) > 17:  # two outcomes for each would pass the limit
+    if len(merged.loadings) > _MOST_URNS:
         return None
     given = merged.given(u[:, None])[:, :, 0]
     rule = law.rule(given)

@@ -66,9 +66,9 @@ def skewness(design: Design, u: Array) -> Array:
     shares = (np.ones(len(third)) if design.counts is None else design.counts) / _size(design)
     total, step = np.zeros((u.shape[1], len(u) ** 3)), max(_BLOCK // (k * len(u)) ** 3, 1)
     for rows in (slice(i, i + step) for i in range(0, len(third), step)):
-        a = design.loadings[rows]
-        cubes = np.einsum("n,naj,nbr,ncs->nabcjrs", shares[rows], a, a, a, optimize=True)
-        total += np.tensordot(third[rows], cubes.reshape(len(a), k**3, -1), ([0, 2], [0, 1]))
+        own = design.loadings[rows]
+        cubes = np.einsum("n,naj,nbr,ncs->nabcjrs", shares[rows], own, own, own, optimize=True)
+        total += np.tensordot(third[rows], cubes.reshape(len(own), k**3, -1), ([0, 2], [0, 1]))
     return total.reshape(-1, *(len(u),) * 3)
 
 

@@ -25,6 +25,10 @@ from objbayes.priors.jeffreys import jeffreys_prior
 MOST_PARAMETERS = 8
 _ZERO = 2e-5  # of T1 or T2
 _DEGREE = 5
+_SPREAD = 0.7  # of the trial points about the centre
+# The nodes of t, which crowd near 0: out to 12 on a log scale, and otherwise to 8,000.
+_LOG_NODES, _NODES = (2 * np.sinh(np.arange(-end, end + 0.01, 0.04)) for end in (2.5, 9.0))
+_FEWEST_NODES = 30
 
 
 @quietly
@@ -100,7 +104,7 @@ class _Equation:
 
     def solve(self) -> Expr | None:
         """Return g, or None if it has no such form."""
-        terms = self.rows(self.centre[:, None] + 0.7 * scatter(len(self.centre), 6))[1]
+        terms = self.rows(self.centre[:, None] + _SPREAD * scatter(len(self.centre), 6))[1]
         if not np.isfinite(terms).all(0).any():
             return None
         if np.nanmax(np.abs(terms)) < _ZERO:
@@ -129,7 +133,7 @@ class _Equation:
             yield from self.design.charts(t)[:1]
 
     def _points(self, chart: Chart, t: Array) -> Array:
-        others = self.centre[chart.kept, None] + 0.7 * scatter(len(chart.kept), len(t))
+        others = self.centre[chart.kept, None] + _SPREAD * scatter(len(chart.kept), len(t))
         return stack(chart.to_u(t, *others), t.shape)
 
     def _least_squares(
@@ -161,8 +165,7 @@ class _Equation:
         """Fit f' as a spline over all the t at which the terms can be computed accurately."""
         space = self.design.space
         logarithmic = chart.linear and space.domains[chart.replaced].transformed
-        grid = np.arange(-2.5, 2.51, 0.04) if logarithmic else np.arange(-9, 9.01, 0.04)
-        t = 2 * np.sinh(grid)
+        t = _LOG_NODES if logarithmic else _NODES
         u = self._points(chart, t)
         inside = np.isfinite(u).all(0)
         t, u = t[inside], u[:, inside]
@@ -172,7 +175,7 @@ class _Equation:
         middle = np.searchsorted(t, chart.to_w(*self.centre)[0]).clip(0, len(t) - 1)
         run = np.cumsum(~good & ~np.roll(good, 1))
         good &= run == run[middle]
-        if good.sum() < 30:
+        if good.sum() < _FEWEST_NODES:
             return None
         t = t[good]
         knots = np.concatenate([[t[0]] * (_DEGREE + 1), t[4:-4:2], [t[-1]] * (_DEGREE + 1)])
