@@ -43,6 +43,15 @@ class Likelihood:
         """Say whether any value is censored."""
         return self.limits is not None and bool(self.limits.kind.any())
 
+    @property
+    def scant(self) -> bool:
+        """Say whether one sample pins down fewer distinct numbers than there are parameters."""
+        design, rows = self.design, len(self.weights)
+        if self.limits is not None:
+            rows = int(np.isin(self.limits.kind, (EXACT, INTERVAL)).sum(0).max())
+        continuous = design.identical and not design.model.law.form.discrete
+        return continuous and rows * len(self.z) < len(design.space)
+
     def subset(self, members: Array) -> Likelihood:
         """Return the batch of some members."""
         limits = self.limits

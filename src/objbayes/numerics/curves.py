@@ -255,7 +255,7 @@ class Curves:
         return np.asarray(self.centre + self.scale * stretch(t))
 
     @quietly
-    def rule(self, count: int = 7, floor: float = 1e-24) -> tuple[Array, Array]:
+    def rule(self, count: int = 7, floor: float | Array = 1e-24) -> tuple[Array, Array]:
         """Return nodes x and log weights for dx, of shape (Q, lines).
 
         There are `count` Gauss nodes on each piece whose mass exceeds `floor`.

@@ -40,7 +40,8 @@ def exactly(
     if plan is None or (left := len(plan.chart.w)) > 3:
         return None
     target = Collapsed(likelihood, prior, plan)
-    if not (target.block.only_scales or affordable(likelihood, left, len(plan.inner))):
+    quick = left < 3 or len(likelihood.members) == 1
+    if not (target.block.only_scales or (quick and affordable(likelihood, left, len(plan.inner)))):
         return None
     tolerance = tolerance or (_EXACT_TOLERANCE if left <= 2 else None)
     peak, others, failures = target.locate()
@@ -156,6 +157,8 @@ def _second_opinion(
 ) -> Marginals:
     """Find out why quadrature failed, or sample what it could not integrate."""
     design = likelihood.design
+    if len(design.space) > 2 and likelihood.scant:  # nearly improper, which a sampler would hide
+        raise failure
     if len(design.space) > 2:
         result = sample_marginals(likelihood, prior, quantity)
         if not isinstance(result.failures.get(0), AccuracyError):
@@ -166,6 +169,6 @@ def _second_opinion(
     for other in others:
         if isinstance(other.failures.get(0), ImproperPosteriorError):
             raise other.failures[0]
-    if any(other.failures for other in others):
+    if likelihood.scant or any(other.failures for other in others):
         raise failure
     return sample_marginals(likelihood, prior, quantity)

@@ -9,6 +9,7 @@ from objbayes.numerics.arrays import Array, quietly
 from objbayes.numerics.peaks import Peak, climb
 from objbayes.numerics.symbolic import constant
 from objbayes.posterior.modes import first_modes
+from objbayes.posterior.search import needs_newton, newton
 from objbayes.posterior.target import Target
 from objbayes.posterior.walls import approach_walls, has_walls
 from objbayes.priors.density import Density
@@ -29,7 +30,7 @@ def _objective(likelihood: Likelihood, prior: Density | None) -> Target:
 
 def _maximise(target: Target) -> Peak:
     likelihood = target.likelihood
-    peak = first_modes(target)[0]
+    peak = newton(target) if needs_newton(target) else first_modes(target)[0]
     if has_walls(target):
         return approach_walls(target, peak)
     exact = target.prior.log.value is not None and likelihood.smooth

@@ -132,10 +132,10 @@ def integrate_located(
 def _budget(target: Target, peak: Peak) -> float:
     """Return the evaluations, about two seconds' worth, after which another route is better."""
     d, rows = len(target.chart.w), len(target.likelihood.weights)
-    most = max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
-    if d < 3 and not target.chart.linear:  # each is a root search
-        return _BUDGETS[1]
-    return most if peak.converged.any() else most / 4
+    searching = d < 3 and not target.chart.linear  # each point costs a root search
+    most = _BUDGETS[1] if searching else max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
+    hopeful = peak.converged.any() and not target.likelihood.scant
+    return most if hopeful else most / 2
 
 
 def _texture(target: Target) -> Texture:

@@ -22,7 +22,7 @@ from objbayes.numerics.symbolic.expression import (
 )
 from objbayes.numerics.symbolic.program import Program
 
-_BLOCK = 48_000  # elements per intermediate array, so that a few of them fit in the L2 cache
+_BLOCK = 128_000  # elements per intermediate array: few enough for the cache, enough for threads
 _SHARES = variable("shares")
 
 
@@ -83,12 +83,12 @@ class RowSum:
         `weights` has shape (n,), each of `varying` broadcasts to (n, K, L) with n in full, and
         each of `common` has two axes and broadcasts to (K, L).
         """
-        shape = np.broadcast(*(v[0] for v in varying), *common).shape
+        shape = np.broadcast_shapes(*{v.shape[1:] for v in varying}, *set(map(np.shape, common)))
         rows = len(weights)
         depth = shape[0] if self._crossed else max(v.shape[1] for v in varying)
         wide = self._crossed or any(v.shape[2] > 1 for v in varying)
         size = rows * depth * (shape[1] if wide else 1)
-        run = self._program.in_place if size > _BLOCK / 8 else self._program
+        run = self._program.in_place if size > _BLOCK / 20 else self._program
         if size <= _BLOCK:
             total = weights.sum()
             value = total * run(weights / total, *varying, *common)[0]
