@@ -136,3 +136,16 @@ def test_every_function_of_one_parameter_has_the_jeffreys_prior():
         return np.sqrt((1 - lam * np.exp(-lam) / seen) / (lam * seen))
 
     assert discrepancy(prior, known) < 1e-6
+
+
+def test_sets_that_change_between_calls_are_read_again():
+    model = ob.family("normal")
+    bounded = {"sigma"}
+
+    def sets(size):
+        return dict.fromkeys(bounded, (1 / size, size))
+
+    ob.prior(model, sets=sets)
+    bounded.clear()
+    with pytest.raises(ob.ModelError, match="bound nothing"):
+        ob.prior(model, sets=sets)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from objbayes.api import choice, rules
+from objbayes.api import auto, choice
 from objbayes.api.marginal import Marginal
 from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
 from objbayes.models.censoring import LEFT, RIGHT
@@ -37,7 +37,7 @@ def posterior(likelihood: Likelihood, prior: Density | str, quantity: Quantity) 
     """
     if prior == "auto" and is_truncated(likelihood):
         # Under truncation the later complete-data priors fail as the first does, and slowly.
-        first = next(rules.automatic(likelihood.design, quantity))
+        first = next(auto.options(likelihood.design, quantity))
         if isinstance(first, Density) and likelihood.design.scheme is None:
             try:
                 return _remarked(choice.posterior(likelihood, first, quantity), likelihood, prior)
@@ -100,7 +100,7 @@ def _explained(
     """Word a refusal with what the data lack, and a remedy that has been tried."""
     design, limits = likelihood.design, likelihood.limits
     assert limits is not None
-    (cause,) = rules.reasons([refusal])
+    (cause,) = auto.reasons([refusal])
     if isinstance(refusal, AccuracyError):
         cause = "The posterior is improper."
     if "prior='auto' gives" in str(refusal):

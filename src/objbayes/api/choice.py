@@ -1,6 +1,6 @@
 """Finds a quantity's posterior under the prior that was asked for, or that "auto" picks."""
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.marginal import Marginal
 from objbayes.api.prior import Prior
 from objbayes.errors import (
@@ -63,7 +63,7 @@ def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
     design, tried, failed = likelihood.design, list[Density](), list[str]()
     spiky = has_spikes(likelihood)
     refusals: list[ObjbayesError] = [AccuracyError(_SPIKES)] if spiky else []
-    for option in rules.automatic(design, quantity, likelihood):
+    for option in auto.options(design, quantity, likelihood):
         if isinstance(option, NoPriorError):
             refusals.append(option)
             continue
@@ -76,7 +76,7 @@ def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
             failed.append(option.rule)
             continue
         try:
-            return _under(likelihood, option, quantity, rules.reasons(refusals[:1], failed))
+            return _under(likelihood, option, quantity, auto.reasons(refusals[:1], failed))
         except (ImproperPosteriorError, AccuracyError) as refusal:
             failed += [option.rule] if refusals else []
             refusals.append(refusal)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.censored import is_truncated, posterior, remarks
 from objbayes.api.marginal import Marginal, check_level
 from objbayes.api.presentation import JointOutput
@@ -218,7 +218,7 @@ def _overall(likelihood: Likelihood, choice: Density | str, parts: list[Part]) -
     first = design.plain_chart.quantity
     options: Iterable[Density | NoPriorError] = ()
     if choice == "auto" and not is_truncated(likelihood):
-        options = rules.overall_options(design, likelihood)
+        options = auto.overall_options(design, likelihood)
     elif choice != "auto" and isinstance(choice, str) and len(parts) > 1:
         options = [rules.derive(design, choice, first, likelihood)]
     refusals: list[ObjbayesError] = []
@@ -232,7 +232,7 @@ def _overall(likelihood: Likelihood, choice: Density | str, parts: list[Part]) -
         except (ImproperPosteriorError, AccuracyError) as refusal:
             refusals.append(refusal)
             continue
-        return Prior(design, option, (*rules.reasons(refusals), *remarks(likelihood, choice)))
+        return Prior(design, option, (*auto.reasons(refusals), *remarks(likelihood, choice)))
     for part in parts if len(parts) > 1 else ():  # one group's refusal is quicker and clearer
         posterior(part.likelihood, choice, part.likelihood.design.plain_chart.quantity)
     # This also turns to the prior of the censored design, and its refusal gives the remedy.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.censored import remarks
 from objbayes.api.fit import Fit
 from objbayes.api.plans import recentred
@@ -199,10 +199,9 @@ def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Arr
         if len(positions) == 1 or not plain or density in rules.DATA_RULES:
             return None
         if isinstance(density, str):
-            auto = density == "auto"
             density = (
-                next(rules.automatic(design, quantity))
-                if auto
+                next(auto.options(design, quantity))
+                if density == "auto"
                 else rules.derive(design, density, quantity)
             )
         if not isinstance(density, Density):

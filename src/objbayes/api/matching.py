@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.marginal import check_level
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
@@ -200,7 +200,7 @@ def _derived(design: Design, rule: str, quantity: Quantity) -> Density:
             "Measure its coverage with ob.coverage."
         )
     if rule == "auto":
-        return rules.first(rules.automatic(design, quantity))
+        return auto.first(auto.options(design, quantity))
     return rules.derive(design, rule, quantity)
 
 

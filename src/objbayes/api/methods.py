@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.censored import posterior
 from objbayes.api.prior import Prior, explicit_density
 from objbayes.asymptotics.methods import BAYESIAN, FREQUENTIST
@@ -64,7 +64,7 @@ def _together(choice: Density | str, quantity: Quantity, likelihood: Likelihood)
         return posteriors(likelihood, quantity, [choice])
     rule = (design.model.default_prior or choice) if choice == "auto" else choice
     if rule == "auto":
-        return posteriors(likelihood, quantity, rules.automatic(design, quantity))
+        return posteriors(likelihood, quantity, auto.options(design, quantity))
     if rule not in rules.DATA_RULES:
         return posteriors(likelihood, quantity, [rules.derive(design, rule, quantity, likelihood)])
     if rule == "wasserman" and affordable(likelihood, len(design.space)):
@@ -92,7 +92,7 @@ def credible_limits(prior: Any, trial: Trial, level: float, rng: np.random.Gener
 
 def approximate_limits(method: str, trial: Trial, level: float, rng: np.random.Generator) -> Limits:
     """Return the limits of an asymptotic approximation to the default posterior."""
-    prior = rules.first(rules.automatic(trial.data.likelihood.design, trial.data.quantity))
+    prior = auto.first(auto.options(trial.data.likelihood.design, trial.data.quantity))
     return asymptotic_limits(method, trial, level, rng, prior)
 
 

@@ -3,12 +3,11 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.plans import as_design
 from objbayes.api.presentation import PriorOutput
 from objbayes.api.storage import recorded
@@ -203,11 +202,11 @@ def prior(
         assert isinstance(chosen, Prior)
         return chosen
     if of is None:
-        return Prior(plan, rules.first(rules.overall_options(plan)))
+        return Prior(plan, auto.first(auto.overall_options(plan)))
     refusals: list[Exception] = []
-    for option in rules.automatic(plan, quantity):
+    for option in auto.options(plan, quantity):
         if isinstance(option, Density):
-            return Prior(plan, option, rules.reasons(refusals))
+            return Prior(plan, option, auto.reasons(refusals))
         refusals.append(option)
     raise refusals[0]
 
@@ -231,7 +230,7 @@ def _check_options(rule: PriorLike, options: dict[str, Any]) -> None:
     """Refuse an option that the rule would not use."""
     accepted: list[str] = []
     if options and isinstance(rule, str) and rule in rules.RULES:
-        arguments = inspect.signature(resolve_name(f"objbayes.{rules.RULES[rule]}")).parameters
+        arguments = inspect.signature(rules.function_of(rule)).parameters
         accepted = [name for name, a in arguments.items() if a.default is not a.empty]
     for name in options.keys() - set(accepted):
         label = rule if isinstance(rule, str) else "given"

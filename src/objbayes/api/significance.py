@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from objbayes.api import rules
+from objbayes.api import auto, rules
 from objbayes.api.choice import posterior
 from objbayes.api.marginal import Interval, check_level
 from objbayes.api.presentation import SignificanceOutput
@@ -206,7 +206,7 @@ def _prior_for(fit: Fit, quantity: Quantity, prior: PriorLike | None) -> Prior:
         return Prior(design, choice)
     if choice != "auto":
         return Prior(design, rules.derive(design, choice, quantity, likelihood))
-    return Prior(design, rules.first(rules.automatic(design, quantity, likelihood)))
+    return Prior(design, auto.first(auto.options(design, quantity, likelihood)))
 
 
 def significance(
