@@ -7,7 +7,6 @@ import numpy as np
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.model import Model
-from objbayes.models.symmetry import Generator
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, Program, derivative
 
@@ -41,7 +40,7 @@ def redescends(model: Model) -> bool:
     @quietly
     def test() -> bool:
         form = model.law.form
-        if form.is_vector or all(g.dilates for g in model.law.symmetry.generators):
+        if form.is_vector or not _shifts(model):
             return False
         bend = derivative(derivative(form.logpdf + form.log_jacobian, form.z[0]), form.z[0])
         z, rest = np.sinh(np.linspace(-3, 3.1, 40)), [0.01] * len(form.u) + [1.0] * len(form.c)
@@ -55,11 +54,12 @@ def has_humps(design: Design, held: Expr | None = None) -> bool:
     """Say whether the likelihood may peak at each observation, in a location that `held` omits."""
     if not (design.identical and redescends(design.model)):
         return False
-    return held is None or not held.depends_on(*compress(design.space.u, _shift(design).rate))
+    return held is None or not held.depends_on(*compress(design.space.u, _shifts(design.model)[0]))
 
 
-def _shift(design: Design) -> Generator:
-    return next(g for g in design.model.law.symmetry.generators if not g.dilates)
+def _shifts(model: Model) -> list[Array]:
+    """Return the direction in u of each location."""
+    return [g.rate for g in model.law.symmetry.generators if not (g.dilates or g.power.any())]
 
 
 def onto_observations(likelihood: Likelihood, members: Array, u: Array) -> Array:
@@ -69,4 +69,4 @@ def onto_observations(likelihood: Likelihood, members: Array, u: Array) -> Array
     z = z[np.linspace(0, len(z) - 1, min(len(z), _MOST_HUMPS)).astype(int)].repeat(2, axis=0)
     location = stack(design.model.law.symmetry.frame(*u.T), members.shape)[u.shape[1]]
     moves = (z[1:] + z[:-1]) / 2 - location
-    return np.asarray(u.T[:, None] + _shift(design).rate[:, None, None] * moves)
+    return np.asarray(u.T[:, None] + _shifts(design.model)[0][:, None, None] * moves)

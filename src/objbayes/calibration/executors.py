@@ -15,7 +15,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
@@ -123,8 +123,23 @@ def _processes(packed: bytes, count: int) -> Iterator[_Pool]:
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
     with lifeline, ProcessPoolExecutor(count, context, _watch, (lifeline,)) as pool, held:
-        yield lambda number: pool.submit(_run_packed, packed, number), count
+
+        def submit(number: int) -> Any:
+            with _deaf():  # a new process inherits this, so it ignores Ctrl-C while it starts too
+                return pool.submit(_run_packed, packed, number)
+
+        yield submit, count
         pool.shutdown()
+
+
+@contextmanager
+def _deaf() -> Iterator[None]:
+    """Hold back Ctrl-C from this thread, where the system can."""
+    with ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def _watch(lifeline: Any) -> None:
