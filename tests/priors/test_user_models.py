@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.scipy.special import betaln, gammaln
-from priors.catalogue_models import P, R, U, poisson_term
+from jax.scipy.special import betaln, gammaln, log_ndtr
+from priors.catalogue_models import P, R, U, normal_term, poisson_term
 from scipy import special, stats
 
 import objbayes as ob
@@ -80,3 +80,27 @@ def test_mistakes_are_explained(call, message):
 
 def test_the_density_is_zero_on_the_boundary():
     assert ob.prior("normal").logpdf(mu=0, sigma=[0, np.inf, -1]).tolist() == [-np.inf] * 3
+
+
+def test_a_distant_component_of_a_mixture_is_not_missed():
+    mixture = ob.family("two_normals")
+    law = ob.Model(mixture.logpdf, mixture.parameters).law
+    gap, p = np.array([60.0, 900.0]), np.array([[0.15], [0.8]])
+    given = np.array([[0.0, 0.0], np.log(gap), [0.0, 0.0]])
+    expected = stats.norm.ppf([[0.3], [0.6]]) + [[0], [1]] * gap
+    assert law.quantile(np.tile(p, 2), given) == pytest.approx(expected, abs=1e-6)
+    root, error = law.information_root(given)
+    assert (root.mT @ root)[:, 2, 2] == pytest.approx(0.25)
+    assert (error < 1e-9).all()
+
+
+def test_a_real_parameter_of_positive_data_follows_the_units():
+    def logpdf(y, mu, sigma):
+        return normal_term(y, mu, sigma) - log_ndtr(mu / sigma)
+
+    model = ob.Model(logpdf, {"mu": R, "sigma": P}, P)
+    y = stats.truncnorm(-3, np.inf, 3).ppf((np.arange(40) + 0.5) / 40)
+    first, second = (
+        ob.fit(model, y * unit, prior="jeffreys")[f"sf({2 * unit})"] for unit in (1, 1e5)
+    )
+    assert second.cdf(first.median()) == pytest.approx(0.5, abs=first.error + second.error)

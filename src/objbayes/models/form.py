@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from objbayes.errors import ModelError
+from objbayes.models.components import LogDensity
 from objbayes.models.domains import Domain, Vector, between, counts, integers, positive, real
 from objbayes.models.functions import trace_named, trace_scalar
 from objbayes.numerics.arrays import Array, Points, quietly, stack
@@ -99,7 +100,7 @@ class Form:
     @cached_property
     def density(self) -> Program:
         """Computes the log density in z from `inputs`."""
-        return Program([self.logpdf + self.log_jacobian], self.inputs)
+        return LogDensity(self.logpdf + self.log_jacobian, self.inputs)
 
     @cached_property
     def limits(self) -> Program:

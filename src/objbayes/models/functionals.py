@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from objbayes.errors import ModelError
+from objbayes.models.components import LogDensity
 from objbayes.models.indices import linear_moments, location_index
 from objbayes.models.law import Law
 from objbayes.models.rules import continuous_log_odds
@@ -76,6 +77,8 @@ def _tabulate(
         points = np.array([np.full(x.shape[1], a.value or 0.0) for a in arguments])
         points[varying] = np.nan_to_num(x)
         wanted = ~np.isnan(x).any(0) & (np.abs(points[logs]) < _FARTHEST).all(0)
+        if smooth and wanted.any():
+            wanted[wanted] = ~law.misses_mass(points[:size, wanted])
         values = np.full(x.shape[1], np.nan)
         if wanted.any():
             blocks = law.blocks(points[:, wanted])
@@ -187,7 +190,7 @@ def _moment(law: Law, order: int) -> Expr:
     log_size = log(rest) if rest.positive else 0.5 * log(square(rest))
     growth = order * log_size if rest.positive and order == 1 else softplus(order * log_size)
     inputs = [*form.inputs, location, log_scale]
-    tilted = Program([form.logpdf + form.log_jacobian + growth], inputs)
+    tilted = LogDensity(form.logpdf + form.log_jacobian + growth, inputs)
     parts = Program([growth, rest], inputs)
     on_log_scale = order == 2 or rest.positive or (form.discrete and domain.low >= 0)
 

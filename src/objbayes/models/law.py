@@ -25,13 +25,16 @@ from objbayes.models.structure import (
 )
 from objbayes.models.symmetry import find_symmetry
 from objbayes.models.vanishing import Vanishing
+from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
+from objbayes.numerics.memo import Memo
 from objbayes.numerics.symbolic import Program, derivative, variable
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
 
 _FAR_BOUND = 1e5  # in standard units; farther bounds are left for the quadrature to meet
+_LATTICE_SIZES = [len(grids.nodes(d)) ** d for d in (2, 3)]
 
 
 class Law:
@@ -42,7 +45,7 @@ class Law:
     """
 
     def __init__(self, model: Model) -> None:
-        self.form = Form(model)
+        self.form, self._lattices = Form(model), Memo(2)  # several rules ask for one lattice
         if ends := hidden_ends(self.form):
             self.form = Form(model, ends)
         self.symmetry = find_symmetry(self.form)
@@ -77,6 +80,13 @@ class Law:
             "check `support` and the parameters' domains."
         )
 
+    def misses_mass(self, given: Array) -> Array:
+        """Say at which points a rule is seen to fail, through rounding or a mode it overlooks."""
+        distinct, index = np.unique(given, axis=1, return_inverse=True)
+        totals = [logsumexp(self.rule(block).log_weight) for block in self.blocks(distinct)]
+        missed = np.abs(np.concatenate(totals)) > 1e-5
+        return np.asarray(missed[index.ravel()] & self.form.model.normalised)
+
     def standardised(self, given: Array) -> tuple[Array, Array, Array]:
         """Return `given` for the standard member, and the locations and scales that restore it."""
         d, k = len(self.form.u), len(self.form.z)
@@ -87,9 +97,7 @@ class Law:
         """Return the bounds of a scalar z."""
         low, high = stack(self.form.limits(*given), given[0].shape)
         if self.symmetry.location_scale:
-            return np.where(low < -_FAR_BOUND, -np.inf, low), np.where(
-                high > _FAR_BOUND, np.inf, high
-            )
+            low[low < -_FAR_BOUND], high[high > _FAR_BOUND] = -np.inf, np.inf
         return low, high
 
     def rule(
@@ -138,9 +146,7 @@ class Law:
             return upper_triangle(root), error
         standard = self.standardised(given)[0]
         distinct, index = np.unique(np.nan_to_num(standard), axis=1, return_inverse=True)
-        root, error = map(
-            np.concatenate, zip(*map(self._standard_root, self.blocks(distinct)), strict=True)
-        )
+        root, error = self._standard_roots(distinct)
         # Hold the frame fixed at each point: u then moves the standard member by a diagonal factor.
         frame = stack(self.symmetry.frame(*given[:d]), given[0].shape)
         steps = stack(self.symmetry.placement(*frame)[d:], given[0].shape)
@@ -155,6 +161,15 @@ class Law:
     @cached_property
     def _vanishing(self) -> Vanishing:
         return Vanishing(self.form)
+
+    def _standard_roots(self, given: Array) -> tuple[Array, Array]:
+        def compute() -> tuple[Array, Array]:
+            roots, errors = zip(*map(self._standard_root, self.blocks(given)), strict=True)
+            return np.concatenate(roots), np.concatenate(errors)
+
+        if given.shape[1] not in _LATTICE_SIZES:
+            return compute()
+        return self._lattices.get(given.tobytes(), compute)
 
     def _standard_root(self, given: Array) -> tuple[Array, Array]:
         form, d = self.form, len(self.form.u)
@@ -198,9 +213,8 @@ class Law:
         outer = size[:, None] * size[:, :, None]
         values, axes = np.linalg.eigh(np.nan_to_num(matrix / outer, posinf=0.0, neginf=0.0))
         error = ((rounding / outer).max((1, 2)) + 1e-16) / np.sqrt(values[:, 0])
-        return np.sqrt(values)[:, :, None] * axes.mT * size[:, None], np.nan_to_num(
-            error, nan=np.inf
-        )
+        root = np.sqrt(values)[:, :, None] * axes.mT * size[:, None]
+        return root, np.nan_to_num(error, nan=np.inf)
 
     @cached_property
     def _declared_quantile(self) -> Program | None:

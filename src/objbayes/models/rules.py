@@ -3,12 +3,14 @@
 `given` has shape (d + covariates, P): the unconstrained parameters, then the covariates.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from objbayes.errors import AccuracyError, ModelError
+from objbayes.models.components import LogDensity
 from objbayes.models.form import Form
 from objbayes.numerics.arrays import Array, Points, logsumexp, stack
 from objbayes.numerics.curves import Curves, log_stretch, stretch
@@ -54,6 +56,13 @@ def onto(s: Array, low: Array, high: Array) -> tuple[Array, Array]:
     return z, log_slope
 
 
+def _off(z: Array, low: Array, high: Array) -> Array:
+    """Invert `onto`, giving an infinity outside (low, high)."""
+    s = np.where(np.isfinite(low), np.log(np.maximum(z - low, 0)), 0.0)
+    s = np.where(np.isfinite(high), s - np.log(np.maximum(high - z, 0)), s)
+    return np.where(np.isfinite(low) | np.isfinite(high), s, z)
+
+
 def density_curves(
     density: Program,
     given: Array,
@@ -73,7 +82,10 @@ def density_curves(
         # Far from the centre NaN is an overflow; close to it, the log of a negative number.
         return np.where(np.isnan(value) & (np.abs(s) < 30), -np.inf, value)
 
-    return trace_lines(function, np.zeros(len(low)), np.ones(len(low)), accuracy)
+    landmarks = None
+    if isinstance(density, LogDensity) and density.centres is not None:
+        landmarks = _off(stack(density.centres(*given), low.shape), low, high)
+    return trace_lines(function, np.zeros(len(low)), np.ones(len(low)), accuracy, landmarks)
 
 
 def _log_taper(distance: Array) -> Array:
@@ -88,8 +100,9 @@ def continuous_rule(
     smooth = taper or density.smooth
     curves = density_curves(density, given, low, high, taper, _SMOOTH_RULE if smooth else _ACCURACY)
     # Rounding noise makes a line useless, and so long that it would slow down the whole batch.
-    noisy = smooth & (curves.last - curves.first > _NOISY)
-    noisy &= taper | ~(curves.relative_error < _SMOOTH_RULE.tolerance)
+    length = smooth * (curves.last - curves.first)
+    rough = taper | ~(curves.relative_error < _SMOOTH_RULE.tolerance)
+    noisy = length > np.where(rough, _NOISY, 4 * _NOISY)
     s, log_weight = curves.rule(floor=np.where(noisy, np.inf, 1e-24)[curves.owner])
     z, log_slope = onto(s, low, high)
     log_weight += log_slope + density(z, *given)[0]
@@ -104,9 +117,7 @@ def continuous_log_odds(
     density: Program, given: Array, low: Array, high: Array, cut: Array
 ) -> Array:
     """Return log Pr(Z <= cut) - log Pr(Z > cut), to good relative accuracy however far out."""
-    s = np.where(np.isfinite(low), np.log(np.maximum(cut - low, 0)), 0.0)
-    s = np.where(np.isfinite(high), s - np.log(np.maximum(high - cut, 0)), s)
-    s = np.where(np.isfinite(low) | np.isfinite(high), s, cut)
+    s = _off(cut, low, high)
     _, first, line = np.unique(given, axis=1, return_index=True, return_inverse=True)
     line = line.ravel()
     order = np.argsort(line, kind="stable")
@@ -127,9 +138,8 @@ def continuous_log_odds(
         start, side = s[far], np.sign(odds[far])
         step = 1e-6 * side * np.abs(start - curves.centre[line[far]])
         length = np.abs(step / (log_density(start) - log_density(start + step)))
-        log_tail = logsumexp(log_density(start + side * length * _TAIL_X) + _TAIL_WEIGHT) + np.log(
-            length
-        )
+        terms = log_density(start + side * length * _TAIL_X) + _TAIL_WEIGHT
+        log_tail = logsumexp(terms) + np.log(length)
         odds[far] = side * (np.log1p(-np.exp(log_tail)) - log_tail)
     return np.asarray(odds)
 
@@ -226,18 +236,14 @@ def vector_rule(form: Form, density: Program, given: Array) -> Rule:
             np.arange(max(d.low, -24 * 3**level), min(d.high, 24 * 3**level) + 1)
             for d in (form.domains[i] for i in lattice)
         ]
-        if (
-            np.prod([len(t)] * len(smooth) + [len(axis) for axis in axes], dtype=float)
-            > _MOST_NODES
-        ):
+        if len(t) ** len(smooth) * math.prod(map(len, axes)) > _MOST_NODES:
             break
         grid = np.array(list(product(*[t] * len(smooth), *axes))).T
         z = np.empty((len(start), grid.shape[1], count))
         z[lattice] = grid[len(smooth) :, :, None]
         z[smooth] = centre[smooth, None] + (basis @ stretch(grid[: len(smooth)])).transpose(1, 2, 0)
-        volume = (log_stretch(grid[: len(smooth)]) + np.log(step)).sum(0)[
-            :, None
-        ] + np.linalg.slogdet(basis)[1]
+        cell = (log_stretch(grid[: len(smooth)]) + np.log(step)).sum(0)
+        volume = cell[:, None] + np.linalg.slogdet(basis)[1]
         rule = Rule(z, np.fmax(stack(density(*z, *given), z[0].shape)[0] + volume, -np.inf))
         mass = np.exp(logsumexp(rule.log_weight))
         if not (np.fmin(np.abs(mass - 1), np.abs(mass - previous)) > 1e-9).any():

@@ -152,11 +152,13 @@ def _regress(
             np.hstack([u, points[k : k + d, finite]]),
         )
         change = np.append(change, values[0, finite] if dilates else np.ones(finite.sum()))
-    columns = np.vstack([gradient, gradient * u]) if dilates else gradient
+    # A shift of log y is a change of units too, which multiplies any parameter that is real.
+    scales = dilates or form.domains[item].transformed
+    columns = np.vstack([gradient, gradient * u]) if scales else gradient
     solution = np.linalg.lstsq(columns.T, change, rcond=1e-10)[0]
     simple = np.round(solution * 12) / 12
     solution = np.where(np.abs(solution - simple) < 1e-7, simple, solution)
-    return solution[:d], solution[d:] if dilates else np.zeros(d)
+    return solution[:d], solution[d:] if scales else np.zeros(d)
 
 
 def _holds(symmetry: Symmetry, points: Array) -> bool:

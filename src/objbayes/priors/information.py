@@ -8,7 +8,6 @@ from objbayes.errors import NoPriorError
 from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.information import cost
-from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.separable import Costly
 from objbayes.numerics.symbolic import Program
@@ -36,7 +35,7 @@ def pivots_at(
     design: Design, u: Array, jacobian: Array | None, order: Sequence[int] | None = None
 ) -> Array:
     """Return `log_pivots` at u, for the coordinates w in which du/dw is `jacobian` (P, d, d)."""
-    root, error = _information_root(design, u)
+    root, error = design.information_root(u)
     sizes = np.abs(root)
     if jacobian is not None:
         root, sizes = root @ jacobian, sizes @ np.abs(jacobian)
@@ -46,21 +45,6 @@ def pivots_at(
     pivots = np.abs(np.diagonal(np.linalg.qr(scaled, mode="r"), axis1=1, axis2=2))
     accurate = (error[:, None] + 1e-15) < _NOISIEST * pivots
     return np.where(accurate, np.log(pivots) + np.log(sizes), np.nan).T[::-1]
-
-
-def _information_root(design: Design, u: Array) -> tuple[Array, Array]:
-    """Compute the information on a whole lattice only once, as several rules ask for it."""
-    d = len(u)
-    if d not in (2, 3) or len(design.loadings) > 1 or u.shape[1] != len(grids.nodes(d)) ** d:
-        return design.information_root(u)
-    x = grids.nodes(d)
-    position = np.searchsorted(x[:-1], u)
-    if not (x[position] == u).all():
-        return design.information_root(u)
-    points = grids.points(d).reshape(d, -1)
-    root, error = design.memo.get("lattice", lambda: design.information_root(points))
-    index = np.ravel_multi_index(tuple(position), (len(x),) * d)
-    return root[index], error[index]
 
 
 @quietly

@@ -107,10 +107,8 @@ class Measure:
         eye = np.tile(np.eye(len(free)), (len(members), 1, 1))
         peak = climb(function, members, given[free].T, eye)
         # A flat top, or one against a wall, says nothing about the width.
-        peak.x[~peak.converged], peak.basis[~peak.converged] = (
-            given[free].T[~peak.converged],
-            eye[0],
-        )
+        lost = ~peak.converged
+        peak.x[lost], peak.basis[lost] = given[free].T[lost], eye[0]
         peak.value[:] = function(members, peak.x.T[:, None])[0]
         smooth = self._smooth and not self._angles
         return Nested(
