@@ -70,6 +70,7 @@ def test_a_prior_says_where_the_information_ends():
         (lambda: ob.prior("normal", order=["mu", "mu"]), "repeats an item"),
         (lambda: ob.expected_information("bernoulli", rng="x"), "rng is 'x'"),
         (lambda: ob.propriety(ob.fit("poisson", [1, 2]))["mu"], "Unknown quantity"),
+        (lambda: ob.family("normal", mu=0, sigma=1), "nothing to estimate"),
         (lambda: ob.Model(poisson_term, {"m": ob.vector(R, 3000)}), "the limit is 200"),
     ],
 )

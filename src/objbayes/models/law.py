@@ -25,16 +25,14 @@ from objbayes.models.structure import (
 )
 from objbayes.models.symmetry import find_symmetry
 from objbayes.models.vanishing import Vanishing
-from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter, stack
-from objbayes.numerics.memo import Memo
 from objbayes.numerics.symbolic import Program, derivative, variable
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
 
 _FAR_BOUND = 1e5  # in standard units; farther bounds are left for the quadrature to meet
-_LATTICE_SIZES = [len(grids.nodes(d)) ** d for d in (2, 3)]
+_MOST_KEPT = 60_000  # points whose information is remembered: about 30 MB
 
 
 class Law:
@@ -45,7 +43,8 @@ class Law:
     """
 
     def __init__(self, model: Model) -> None:
-        self.form, self._lattices = Form(model), Memo(2)  # several rules ask for one lattice
+        self.form = Form(model)
+        self._kept: dict[tuple[float, ...], tuple[Array, Array]] = {}
         if ends := hidden_ends(self.form):
             self.form = Form(model, ends)
         self.symmetry = find_symmetry(self.form)
@@ -163,13 +162,18 @@ class Law:
         return Vanishing(self.form)
 
     def _standard_roots(self, given: Array) -> tuple[Array, Array]:
-        def compute() -> tuple[Array, Array]:
+        """With several shapes each rule asks for the same lattice and tiles, so points are kept."""
+        if len(self.symmetry.shapes) < 2 or self.form.c or given.shape[1] > _MOST_KEPT:
             roots, errors = zip(*map(self._standard_root, self.blocks(given)), strict=True)
             return np.concatenate(roots), np.concatenate(errors)
-
-        if given.shape[1] not in _LATTICE_SIZES:
-            return compute()
-        return self._lattices.get(given.tobytes(), compute)
+        if len(self._kept) > _MOST_KEPT:
+            self._kept = {}
+        kept, points = self._kept, list(map(tuple, given.T.tolist()))
+        for block in self.blocks(given[:, [point not in kept for point in points]]):
+            results = zip(*self._standard_root(block), strict=True)
+            kept.update(zip(map(tuple, block.T.tolist()), results, strict=True))
+        roots, errors = zip(*(kept[point] for point in points), strict=True)
+        return np.array(roots), np.array(errors)
 
     def _standard_root(self, given: Array) -> tuple[Array, Array]:
         form, d = self.form, len(self.form.u)

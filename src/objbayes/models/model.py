@@ -121,6 +121,11 @@ class Model:
                 )
             if not (domain.periodic or domain.low < value < domain.high):
                 raise ModelError(f"{name} = {value} is not inside its domain, {domain}.")
+        if values.keys() >= self.parameters.keys():
+            raise ModelError(
+                f"Fixing {', '.join(self.parameters)} leaves nothing to estimate in {self.name}. "
+                "Leave at least one parameter free."
+            )
         return self.memo.get(
             ("fix", *sorted(values.items())),
             lambda: replace(
