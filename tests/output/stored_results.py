@@ -26,6 +26,8 @@ def make():
         "censored": ob.fit("exponential", ranges),
         "regression": ob.fit("normal", table, formula="y ~ x").at(x=2)["mu"],
         "group": ob.fit("exponential", [1, 2, 3, 5], by=list("aabb")).group("b"),
+        "groups": ob.fit("exponential", [1, 2, 3, 5], by=list("aabb"))["rate"],
+        "tolerance": waits.tolerance(0.9),
         "prior": ob.fit("exponential", [1.0], prior=ob.prior("exponential", design=plan)),
         "significance": waits.significance("rate"),
         "comparison": waits.compare("rate"),
@@ -37,6 +39,8 @@ def make():
 
 def figure(result):
     """Return one number that depends on all that was stored."""
+    if hasattr(result, "content"):
+        return result.high
     if isinstance(result, ob.Study):
         return result["auto"].coverage
     if isinstance(result, ob.Comparison):

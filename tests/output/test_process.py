@@ -17,11 +17,18 @@ COMMANDS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def as_from_a_terminal():
+    """A job in the background ignores Ctrl-C, and would hand that down to the command."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def start(words, *flags, **streams):
     return subprocess.Popen(
         [sys.executable, *flags, "-m", "objbayes", *words.split()],
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as from a terminal
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
     )
 
