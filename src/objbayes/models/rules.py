@@ -12,10 +12,11 @@ import numpy as np
 from objbayes.errors import AccuracyError, ModelError
 from objbayes.models.components import LogDensity
 from objbayes.models.form import Form
-from objbayes.numerics.arrays import Array, Points, logsumexp, stack
+from objbayes.numerics.arrays import Array, Points, logsumexp, quietly, stack
 from objbayes.numerics.curves import Curves, log_stretch, stretch
-from objbayes.numerics.lines import Accuracy, trace_lines
+from objbayes.numerics.lines import Accuracy, refine, visit
 from objbayes.numerics.peaks import climb
+from objbayes.numerics.survey import survey
 from objbayes.numerics.symbolic import Program
 
 _ACCURACY = Accuracy(tolerance=3e-9, depth=40.0, steepest=4.0, reach=600.0)
@@ -63,6 +64,7 @@ def _off(z: Array, low: Array, high: Array) -> Array:
     return np.where(np.isfinite(low) | np.isfinite(high), s, z)
 
 
+@quietly
 def density_curves(
     density: Program,
     given: Array,
@@ -82,10 +84,17 @@ def density_curves(
         # Far from the centre NaN is an overflow; close to it, the log of a negative number.
         return np.where(np.isnan(value) & (np.abs(s) < 30), -np.inf, value)
 
-    landmarks = None
+    def integrand(lines: Array, s: Array, _: Array) -> Array:
+        return stack([function(lines, s)], s.shape)
+
+    count, allowance = len(low), np.full(len(low), -np.inf)
+    found = survey(integrand, np.zeros(count), np.ones(count), np.empty((0, count)), allowance)
+    nodes = found.nodes(np.arange(count))
     if isinstance(density, LogDensity) and density.centres is not None:
-        landmarks = _off(stack(density.centres(*given), low.shape), low, high)
-    return trace_lines(function, np.zeros(len(low)), np.ones(len(low)), accuracy, landmarks)
+        centres = _off(stack(density.centres(*given), low.shape), low, high)
+        centres = np.where(np.isfinite(centres), centres, found.centre)
+        nodes = visit(integrand, found, nodes, centres, np.full(centres.shape, np.inf))
+    return refine(integrand, found, nodes, allowance, accuracy)
 
 
 def _log_taper(distance: Array) -> Array:
