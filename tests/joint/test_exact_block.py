@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import objbayes as ob
 from objbayes.models.simulation import like
-from objbayes.posterior.marginal import EXACT, marginals
+from objbayes.posterior.routes import EXACT, marginals
 
 P = np.array([0.001, 0.025, 0.5, 0.975])
 

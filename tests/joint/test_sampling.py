@@ -19,7 +19,7 @@ from objbayes.numerics.quartic import Quartic
 from objbayes.numerics.transport import Transport
 from objbayes.posterior import density
 from objbayes.posterior.empirical import from_draws
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.posterior.sampled import sample_marginals
 from objbayes.posterior.sampling import Sample, Sampler, sampler
 

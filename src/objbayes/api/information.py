@@ -17,7 +17,7 @@ from objbayes.models.model import Model
 from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.output.tables import Table, significant
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.priors.density import Density
 from objbayes.priors.expected.capacity import maximise, merged
 from objbayes.priors.expected.channel import channel, mutual_information, pooled

@@ -26,7 +26,7 @@ from objbayes.numerics.arrays import Array
 from objbayes.numerics.memo import Memo
 from objbayes.output.tables import Table
 from objbayes.output.writing import Records
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.priors.density import Density
 
 _MOST_MEMBERS = 1000

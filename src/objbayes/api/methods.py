@@ -25,7 +25,7 @@ from objbayes.models.quantities import Quantity
 from objbayes.models.space import Space
 from objbayes.models.subgroups import involved
 from objbayes.posterior.distribution import Distribution
-from objbayes.posterior.marginal import affordable
+from objbayes.posterior.routes import affordable
 from objbayes.priors import wasserman
 from objbayes.priors.density import Density
 

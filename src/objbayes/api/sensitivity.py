@@ -21,7 +21,7 @@ from objbayes.numerics.symbolic import Expr, Program, constant
 from objbayes.numerics.symbolic.expression import where
 from objbayes.numerics.symbolic.functions import less
 from objbayes.output.tables import Table, significant
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.priors.density import Density
 
 Box = Mapping[str, tuple[float, float]]

@@ -12,7 +12,7 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array
 from objbayes.posterior.distribution import Distribution
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.posterior.sampled import sample_marginals
 from objbayes.priors.density import Density
 

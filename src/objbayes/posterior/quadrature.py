@@ -16,16 +16,14 @@ from objbayes.numerics.peaks import Peak
 from objbayes.numerics.survey import Texture
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.locating import locate
-from objbayes.posterior.propriety import (
-    improper,
-    limit_of,
-    probe_frontier,
-)
+from objbayes.posterior.propriety import improper, limit_of, probe_frontier
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
+QUADRATURE = "quadrature"
 MOST_PARAMETERS = 4
 WORST_ERROR = 1e-3
+# By the number of coordinates:
 _BUDGETS = {1: 1.5e5, 2: 4e5, 3: 1.2e6, 4: 1.2e7}
 _TOLERANCES = {1: 1e-7, 2: 2e-6, 3: 1e-5, 4: 1e-4}
 
@@ -70,52 +68,37 @@ def integrate_located(
 ) -> Marginals:
     """Integrate `target` for the members without `failures`, starting from its modes."""
     likelihood, prior, chart = target.likelihood, target.prior, target.chart
-    members = (
-        np.array([m for m in likelihood.members if m not in failures], dtype=int)
-        if failures
-        else likelihood.members
-    )
+    members = np.delete(likelihood.members, list(failures)) if failures else likelihood.members
     if not members.size:
-        return Marginals(members, None, failures, "quadrature", np.empty(0))
-    order = _nesting(likelihood, chart)
+        return Marginals(members, None, failures, QUADRATURE, np.empty(0))
+    order, located = _nesting(likelihood, chart), peak[members]
     undo = np.argsort(order)
 
     def function(members: Array, x: Points, strict: bool = False) -> Array:
         return target(members, [x[i] for i in undo], strict)
 
-    located = peak[members]
-    peak = located.permuted(order)
-    others = None if others is None else others[:, members].permuted(order)
-    accuracy = Accuracy(tolerance or _TOLERANCES[len(chart.w)])
-    cheap = target.smooth and len(likelihood.weights) * len(members) <= 200
     nested = Nested(
-        function, members, peak, accuracy, _texture(target), others, cheap, _budget(target, located)
+        function,
+        members,
+        located.permuted(order),
+        Accuracy(tolerance or _TOLERANCES[len(chart.w)]),
+        _texture(target),
+        others and others[:, members].permuted(order),
+        cheap=target.smooth and len(likelihood.weights) * len(members) <= 200,
+        budget=_budget(target, located),
     )
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
-    loose = curves.relative_error > 30 * accuracy.tolerance
+    loose = curves.relative_error > 30 * nested.accuracy.tolerance
     if loose.any() and (loose & (nested.rough_log_mass > curves.log_mass + 2)).any():
         curves = nested.marginal(np.fmin(curves.log_mass, nested.rough_log_mass))
     error = np.where(nested.exhausted, np.inf, curves.relative_error + prior.error + 1e-9)
-    for i in np.flatnonzero(curves.open.any(0) | ~(error < WORST_ERROR + prior.error)):
-        if not curves.open[:, i].any() and (
-            edge := probe_frontier(target, members[[i]], located[[i]])
-        ):
-            failures[int(members[i])] = EndlessRiseError(
-                f"The posterior under the {prior.rule} prior rises as {edge[0]}, for as far as "
-                "rounding allows: it is improper, or the data are too precise for this model's "
-                "formula, in which case a normal or lognormal model fits them."
-            )
-        elif curves.open[:, i].any() and not nested.exhausted[i]:
-            direction = np.eye(len(chart.w))[0] * (1 if curves.open[1, i] else -1)
-            failures[int(members[i])] = improper(prior, limit_of(chart, direction))
-        else:
-            failures[int(members[i])] = _inaccurate(chart, error[i])
-    good = (
-        np.array([m not in failures for m in members]) if failures else np.ones(len(members), bool)
-    )
+    good = ~curves.open.any(0) & (error < WORST_ERROR + prior.error)
+    for i in np.flatnonzero(~good):
+        sides = curves.open[:, i] & ~nested.exhausted[i]
+        failures[int(members[i])] = _failure(target, members[[i]], located[[i]], sides, error[i])
     if not good.any():
-        return Marginals(members[good], None, failures, "quadrature", np.empty(0))
+        return Marginals(members[good], None, failures, QUADRATURE, np.empty(0))
     if not good.all():
         curves = curves.subset(good)
 
@@ -126,7 +109,7 @@ def integrate_located(
         return replace(nested, function=tilted).marginal(curves.log_mass, far=True)
 
     distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
-    return Marginals(members[good], distribution, failures, "quadrature", curves.log_mass)
+    return Marginals(members[good], distribution, failures, QUADRATURE, curves.log_mass)
 
 
 def _budget(target: Target, peak: Peak) -> float:
@@ -155,7 +138,19 @@ def _nesting(likelihood: Likelihood, chart: Chart) -> list[int]:
     return [0, *sorted(range(1, len(chart.w)), key=lambda i: rank.get(chart.kept[i - 1], 0))]
 
 
-def _inaccurate(chart: Chart, error: float) -> AccuracyError:
+def _failure(
+    target: Target, member: Array, peak: Peak, sides: Array, error: float
+) -> ObjbayesError:
+    """Word why a member has no result. `sides` says which of its two tails do not decay."""
+    prior, chart = target.prior, target.chart
+    if sides.any():
+        return improper(prior, limit_of(chart, np.eye(len(chart.w))[0] * (1 if sides[1] else -1)))
+    if edge := probe_frontier(target, member, peak):
+        return EndlessRiseError(
+            f"The posterior under the {prior.rule} prior rises as {edge[0]}, for as far as "
+            "rounding allows: it is improper, or the data are too precise for this model's "
+            "formula, in which case a normal or lognormal model fits them."
+        )
     size = f"its error is about {error:.1g}" if np.isfinite(error) else "it does not converge"
     return AccuracyError(
         f"The posterior of {chart.quantity.name} could not be integrated accurately: {size}. "

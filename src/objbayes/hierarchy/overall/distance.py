@@ -14,7 +14,7 @@ from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.curves import Curves
 from objbayes.numerics.symbolic import Program
 from objbayes.posterior.distribution import Interpolated
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.priors.density import Density
 
 _MOST_LOST = 0.02  # share of the data sets whose posterior may be out of reach

@@ -12,7 +12,7 @@ from objbayes.models.design import Design
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.symbolic import Expr, Program, constant, substitute
 from objbayes.numerics.symbolic import functions as f
-from objbayes.posterior.marginal import marginals
+from objbayes.posterior.routes import marginals
 from objbayes.priors.density import Density
 
 _STEP, _REACH = 0.4, 10.0  # of the nodes in the hyperparameter, and of their extrapolation
