@@ -64,8 +64,7 @@ def test_a_prior_says_where_the_information_ends():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: ob.prior("normal").logpdf(mu="a", sigma=1), "cannot read"),
-        (lambda: ob.prior("normal").logpdf(mu=[1, 2], sigma=[1, 2, 3]), "broadcast"),
+        (lambda: ob.prior("normal").logpdf(mu=[1, 2], sigma=[1, 2, 3]), "equal length"),
         (lambda: ob.prior("normal", of="mu", order=["sigma"]), "Both of= and order="),
         (lambda: ob.prior("normal", order=["mu", "mu"]), "repeats an item"),
         (lambda: ob.expected_information("bernoulli", rng="x"), "rng is 'x'"),

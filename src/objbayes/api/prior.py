@@ -119,14 +119,7 @@ class Prior(PriorOutput):
     def logpdf(self, **values: Any) -> Any:
         """Return the unnormalised log density in the declared parameters; -inf outside them."""
         space = self.design.space
-        try:
-            u = space.unconstrain(values)
-        except ModelError:
-            raise
-        except (TypeError, ValueError) as error:
-            raise ModelError(
-                f"logpdf cannot read {values!r:.80}. Give numbers, or arrays that broadcast."
-            ) from error
+        u = space.unconstrain(values)
         program = Program([self.density.log - space.log_jacobian], space.u)
         return np.where(np.isfinite(u).all(0), stack(program(*u), u[0].shape)[0], -np.inf)[()]
 

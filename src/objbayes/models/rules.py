@@ -75,17 +75,14 @@ def density_curves(
 ) -> Curves:
     """Interpolate a scalar density between `low` and `high`, in the coordinate of `onto`."""
 
-    def function(lines: Array, s: Array) -> Array:
+    def integrand(lines: Array, s: Array, _: Array) -> Array:
         z, log_slope = onto(s, low[lines], high[lines])
         value = density(z, *given[:, lines])[0] + log_slope
         if taper:
             value += _log_taper(z - low[lines]) + _log_taper(high[lines] - z)
         value = np.where(value == np.inf, np.nan, value)  # y has rounded onto a pole at its bound
         # Far from the centre NaN is an overflow; close to it, the log of a negative number.
-        return np.where(np.isnan(value) & (np.abs(s) < 30), -np.inf, value)
-
-    def integrand(lines: Array, s: Array, _: Array) -> Array:
-        return stack([function(lines, s)], s.shape)
+        return stack([np.where(np.isnan(value) & (np.abs(s) < 30), -np.inf, value)], s.shape)
 
     count, allowance = len(low), np.full(len(low), -np.inf)
     found = survey(integrand, np.zeros(count), np.ones(count), np.empty((0, count)), allowance)

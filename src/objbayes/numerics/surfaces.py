@@ -6,9 +6,8 @@ import numpy as np
 
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, scatter, stack
-from objbayes.numerics.separable import Costly
 from objbayes.numerics.symbolic import Expr, Program, variables
-from objbayes.numerics.tables import direct
+from objbayes.numerics.tables import Costly, direct
 
 _NODES = 0.7 * (np.arange(-21, 22) + 0.13)
 _STEP, _SIZE = 0.14, 421  # of a finer grid that reaches twice as far

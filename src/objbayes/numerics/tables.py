@@ -14,6 +14,9 @@ from objbayes.numerics.symbolic import Expr, Operation, constant
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import asinh
 
+# Maps points (d, N) to values (..., N), with NaN where it cannot be computed accurately.
+Costly = Callable[[Array], Array]
+
 MOST_VARIABLES = 3
 _HALF_RANGE = 32  # tiles on each side of 0, in asinh(x)
 _POINTS = {1: 14, 2: 12, 3: 8}
@@ -34,7 +37,7 @@ class Table:
 
     def __init__(
         self,
-        function: Callable[[Array], Array],
+        function: Costly,
         dimension: int,
         tolerance: float = 1e-8,
         edges: bool = False,
@@ -92,7 +95,7 @@ class Table:
                         part = (part * basis[:, axis, group]).sum(-2)
                     value[group] = part
         if self._edges and (gaps := inside & np.isnan(value)).any():
-            function: Callable[[Array], Array] = self._of_asinh
+            function: Costly = self._of_asinh
             for axis, times in enumerate(orders):
                 for _ in range(times):
                     function = _slope(function, axis, 1e-3)
@@ -158,7 +161,7 @@ def _along(matrix: Array, array: Array, axis: int) -> Array:
 
 
 def tabulated(
-    function: Callable[[Array], Array], x: list[Expr], tolerance: float = 1e-8, edges: bool = False
+    function: Costly, x: list[Expr], tolerance: float = 1e-8, edges: bool = False
 ) -> Expr:
     """Return `function` of the expressions `x`, tabulated if there are few enough of them."""
     if not x:
@@ -176,7 +179,7 @@ def is_costly(expression: Expr) -> bool:
     )
 
 
-def _slope(function: Callable[[Array], Array], axis: int, step: float) -> Callable[[Array], Array]:
+def _slope(function: Costly, axis: int, step: float) -> Costly:
     def slope(x: Array) -> Array:
         moves = step * np.eye(len(x))[axis, :, None, None] * _STENCIL[:, None]
         values = function((x[:, None] + moves).reshape(len(x), -1)).reshape(len(_STENCIL), -1)
@@ -185,7 +188,7 @@ def _slope(function: Callable[[Array], Array], axis: int, step: float) -> Callab
     return slope
 
 
-def direct(function: Callable[[Array], Array], dimension: int) -> Operation:
+def direct(function: Costly, dimension: int) -> Operation:
     """Wrap `function` as an operation, with slopes by central differences."""
 
     def evaluate(*args: Any) -> Array:

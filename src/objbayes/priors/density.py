@@ -8,7 +8,8 @@ from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.functions import trace_scalar
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.separable import continuations, marked_error
+from objbayes.numerics.continuation import continuations
+from objbayes.numerics.separable import marked_error
 from objbayes.numerics.symbolic import Expr, constant
 from objbayes.numerics.symbolic.sums import collected
 

@@ -9,11 +9,11 @@ from objbayes.models.charts import Chart
 from objbayes.models.design import Design
 from objbayes.models.information import cost
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
-from objbayes.numerics.separable import Costly
 from objbayes.numerics.symbolic import Program
+from objbayes.numerics.tables import Costly
 
-_NOISIEST = 1e-5
-TABLE_ERROR = 1e-7
+_NOISIEST = 1e-5  # the largest relative error of a pivot that is used
+TABLE_ERROR = 1e-7  # of a log prior made of tables in one variable
 
 
 @quietly

@@ -10,7 +10,7 @@ from objbayes.priors.density import Density
 from objbayes.priors.information import TABLE_ERROR, anchor, cost_per_point, log_pivots
 from objbayes.priors.nonregular import require_regular
 
-_ROUGHEST = 0.2
+_ROUGHEST = 0.2  # the largest error of the log density in rough_jeffreys
 
 
 def jeffreys_prior(design: Design, rough: bool = False) -> Density:

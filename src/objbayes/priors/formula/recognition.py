@@ -14,7 +14,7 @@ import numpy as np
 from objbayes.models.domains import positive
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
-from objbayes.numerics.separable import continuations
+from objbayes.numerics.continuation import continuations
 from objbayes.numerics.symbolic import Expr, Program
 from objbayes.priors.blocks import CENTRE, independent_blocks, resolution
 from objbayes.priors.density import Density

@@ -8,17 +8,19 @@ import numpy as np
 from objbayes.errors import NoPriorError
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.separable import Costly, interpolated, marked_error, ridge, section
+from objbayes.numerics.separable import interpolated, marked_error, ridge, section
 from objbayes.numerics.symbolic import Expr, Program
+from objbayes.numerics.tables import Costly
 from objbayes.priors.density import Density
 from objbayes.priors.information import cost_per_point
-from objbayes.priors.reference.limits import Limit, NoLimit, Unresolved, take_limit
+from objbayes.priors.reference.limits import LEVEL, Limit, NoLimit, Unresolved, take_limit
 from objbayes.priors.reference.ordering import Ordering
 from objbayes.priors.reference.sets import Sets, boxes, declared_boxes
 
 MOST_COUPLED = 3
-_MOST_RULES = 120_000
+_MOST_RULES = 120_000  # one-dimensional integrals on the whole lattice
 _SAME = 0.01  # limits whose logarithms differ by less than this, up to a constant, are the same
+_STRAIGHT = 0.03  # the most that the slope of a tail may still change
 _ROUGHEST = {2: 3e-4, 3: 3e-3}  # the error of a spline that is accepted, by dimension
 _ERRORS = {True: 2e-5, False: 3e-4}  # with proper conditional priors, and without
 
@@ -62,7 +64,7 @@ class _Problem:
         values = values[sorted(set(self.groups))[::-1]].reshape(-1, 2, len(x))
         run = np.broadcast_to(grids.known_run(np.isfinite(values.sum(0))), values.shape)
         return all(
-            ((s[0, 0] < -0.04) | (np.abs(s[0] - s[1]) < 0.03).all(0)).all()
+            ((s[0, 0] < -LEVEL) | (np.abs(s[0] - s[1]) < _STRAIGHT).all(0)).all()
             for s in (tail.slopes for tail in grids.tails(values, x, run))
         )
 
@@ -116,11 +118,11 @@ def _expression(values: Array, nodes: Array, x: list[Expr]) -> Expr:
 @quietly
 def limiting_prior(
     orderings: list[Ordering], sets: Sets | None, iterated: bool
-) -> tuple[Ordering, Expr, Density]:
+) -> tuple[Ordering, Density]:
     """Take the limit in the best of `orderings`.
 
     If `iterated`, and there is no limit, let one end of each interval recede before the other.
-    Return the ordering used, the log prior in its coordinates, and a density to hold it.
+    Return the ordering used, and the prior in the coordinates of its frame.
     """
     problem = _simplest(orderings)
     frame = problem.ordering.frame
@@ -151,7 +153,7 @@ def limiting_prior(
             "others with sets=."
         )
     log, error = problem.log_density(limit)
-    return problem.ordering, log, Density("reference", log, None, None, error, tuple(notes), kind)
+    return problem.ordering, Density("reference", log, error=error, notes=tuple(notes), limit=kind)
 
 
 def _simplest(orderings: list[Ordering]) -> _Problem:

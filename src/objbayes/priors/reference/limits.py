@@ -14,7 +14,7 @@ from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.priors.reference.sets import Bound
 
-_LEVEL = 0.04  # a log weight with a smaller slope than this is flat
+LEVEL = 0.04  # a log weight with a smaller slope than this is flat
 _SETTLED = 6e-3  # how close to its limit the slope of a tail must have come
 _DRIFT = 6e-3  # the largest variation in the coefficient of L that is taken for rounding
 
@@ -96,7 +96,7 @@ def _integrate(
     mass, good, infinite = np.ones(log_mass.shape), np.isfinite(log_mass), []
     for side, tail in zip((-1, 1), ends, strict=True):
         slope = tail.slope
-        if not _typical(tail.slopes[0, 0]) < -_LEVEL:
+        if not _typical(tail.slopes[0, 0]) < -LEVEL:
             infinite.append(_end(side, tail, x, cuts))
             continue
         edge, ratio = both[..., -1 if side > 0 else 0], np.exp(slope[0] * step)
@@ -104,7 +104,7 @@ def _integrate(
         mass, total = mass + beyond, total + beyond * (edge[1:] + slope[1:] * step / (1 - ratio))
         unseen = np.exp(tail.values[0, 0] - log_mass) / -slope[0]
         doubt = unseen * np.abs(tail.slopes[0, 0] / slope[0] - 1)
-        good &= (slope[0] < -_LEVEL) & (doubt < 2e-3)
+        good &= (slope[0] < -LEVEL) & (doubt < 2e-3)
     if not infinite:
         return np.where(good, log_mass + np.log(mass), np.nan), total / mass, True
 
@@ -148,14 +148,14 @@ def _end(side: int, tail: grids.Tail, x: Array, cuts: list[tuple[Bound, Array]])
     for bound, value in cuts:
         ends = grids.tails(value[None], x, grids.known_run(np.isfinite(value[None])))
         (slope,), (level,) = _line(ends[side > 0])
-        if abs(rise := slope.item()) > _LEVEL:
+        if abs(rise := slope.item()) > LEVEL:
             end = int(rise > 0)
             offset = (bound.offsets[end] - np.sign(rise) * level) / abs(rise)
             options.append((bound.rates[end] / abs(rise), offset))
     rate = min(rate for rate, _ in options)
     offset = np.min([offset for each, offset in options if each <= rate * (1 + 1e-6)], axis=0)
     slope = slopes[0].item()
-    return _End(side, slope * (slope > _LEVEL), levels[0], slopes[1:], levels[1:], rate, offset)
+    return _End(side, slope * (slope > LEVEL), levels[0], slopes[1:], levels[1:], rate, offset)
 
 
 def _at_once(end: _End) -> _End:

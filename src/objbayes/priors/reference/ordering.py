@@ -8,8 +8,9 @@ import numpy as np
 
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array
-from objbayes.numerics.separable import NO_INTERACTION, Costly, additive, interaction, section
+from objbayes.numerics.separable import NO_INTERACTION, additive, interaction, section
 from objbayes.numerics.symbolic import Expr, constant
+from objbayes.numerics.tables import Costly
 from objbayes.priors.information import cost_per_point
 from objbayes.priors.reference.frames import Frame
 

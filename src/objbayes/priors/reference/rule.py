@@ -10,7 +10,7 @@ from objbayes.errors import ModelError, NoPriorError
 from objbayes.models.design import Design
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import quietly, scatter, stack
-from objbayes.numerics.symbolic import Expr, Program, substitute
+from objbayes.numerics.symbolic import Program, substitute
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.priors.density import Density
 from objbayes.priors.information import TABLE_ERROR
@@ -62,8 +62,8 @@ def _reference(
         shortcut = _shortcut(orderings, listed[0], chosen)
         if shortcut is not None:
             return _with_split(shortcut, split is not splits[0])
-    ordering, log, density = limiting_prior(orderings, chosen, iterated)
-    return _with_split(_in_frame(density, ordering.frame, log, listed[0]), len(splits) > 1)
+    ordering, density = limiting_prior(orderings, chosen, iterated)
+    return _with_split(_from_frame(density, ordering.frame, listed[0]), len(splits) > 1)
 
 
 def _groups(design: Design, order: Order) -> list[list[Quantity]]:
@@ -156,14 +156,15 @@ def _factorised(
         frame = ordering.frame
         boxes = sets is None or all(bound.value in frame.w for bound in sets.bounds)
         if boxes and ordering.factorises:
-            log = ordering.factors()
-            density = Density("reference", log, error=TABLE_ERROR, limit="factorises")
-            yield ordering, _in_frame(density, frame, log, first)
+            density = Density(
+                "reference", ordering.factors(), error=TABLE_ERROR, limit="factorises"
+            )
+            yield ordering, _from_frame(density, frame, first)
 
 
-def _in_frame(density: Density, frame: Frame, log: Expr, first: Quantity) -> Density:
-    """Complete a density whose logarithm is `log` in the coordinates of `frame`."""
-    density = replace(density, log=frame.density_in_u(log))
+def _from_frame(density: Density, frame: Frame, first: Quantity) -> Density:
+    """Carry a density from the coordinates of `frame` to u, and to the chart that matches it."""
+    log, density = density.log, replace(density, log=frame.density_in_u(density.log))
     if (chart := frame.chart(first)) is None:
         return density
     in_chart = substitute(log, dict(zip(frame.variables, chart.w, strict=True)))
