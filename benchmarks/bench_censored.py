@@ -1,4 +1,4 @@
-"""Censored data against nutpie, and the growth of time and memory with the rows."""
+"""Censored data and many groups, and the growth of time and memory with the rows."""
 
 import time
 import tracemalloc
@@ -23,10 +23,25 @@ def nutpie_censored():
     return nutpie_time(model)
 
 
-def censored_interval(i):
+def censored_fit(i):
     lives = LIVES * (1 + i / 1000)
-    fit = ob.fit("weibull", np.minimum(lives, LIMIT), event=lives < LIMIT)
-    return fit["quantile(0.1)"].interval()
+    return ob.fit("weibull", np.minimum(lives, LIMIT), event=lives < LIMIT)
+
+
+QUESTIONS = {
+    "quantile": lambda fit: fit["quantile(0.1)"].interval(),
+    "prediction": lambda fit: fit.predict().interval(),
+    "two-sided tolerance limits": lambda fit: fit.tolerance(),
+    "4,000 draws": lambda fit: fit.joint.draws(),
+    "joint region": lambda fit: fit.joint.region().boundary(),
+}
+
+
+def questions():
+    theirs = nutpie_censored()
+    for name, ask in QUESTIONS.items():
+        ours = warm(lambda i, ask=ask: ask(censored_fit(i)), 9)
+        yield Row(f"censored Weibull, {name}", ours, "nutpie", theirs)
 
 
 def table(rows):
@@ -38,20 +53,23 @@ def table(rows):
 
 
 JOBS = {
-    "censored Weibull": lambda t: ob.fit("weibull", t, y="time", event="event")["shape"],
-    "linear model": lambda t: ob.fit("normal", t, formula="y ~ a + b + c")["a"],
+    "censored Weibull": lambda t, **by: ob.fit("weibull", t, y="time", event="event", **by)[
+        "shape"
+    ],
+    "linear model": lambda t, **by: ob.fit("normal", t, formula="y ~ a + b + c", **by)["a"],
     "accelerated life": lambda t: ob.fit("weibull", t, formula="time ~ a", event="event")["a"],
     "logistic, Jeffreys": lambda t: ob.fit("bernoulli", t, formula="hit ~ a + b + c")["a"],
 }
 
 
 def cost(job, rows):
-    """Return the processor time and the peak memory, in MB, of one interval."""
-    data = table(rows)
-    tracemalloc.start()
-    start = time.process_time()
+    """Return the time and, from a second run, the peak memory in MB of one interval."""
+    data, start = table(rows), time.perf_counter()
     job(data).interval()
-    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+    seconds = time.perf_counter() - start
+    tracemalloc.start()
+    job(data).interval()
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return seconds, peak / 1e6
 
@@ -64,6 +82,19 @@ def growth():
         yield Row(f"{name}, 100,000 rows", large, "10 x its time for 10,000", 10 * small, note)
 
 
+def many(name, count):
+    """Time `by=` on groups of 10 to 30 rows, against a loop over them."""
+    job, sizes = JOBS[name], np.random.default_rng(0).integers(10, 31, count)
+    data, labels = table(sizes.sum()), np.repeat(np.arange(count), sizes)
+    each = warm(lambda i: job({k: x[labels == i] for k, x in data.items()}).interval(), 30)
+    start = time.perf_counter()
+    job(data, by=labels).interval()
+    ours = time.perf_counter() - start
+    return Row(f"{name}, by= with {count:,} groups", ours, "a loop of fits", count * each)
+
+
 def run():
-    yield Row("censored Weibull quantile", warm(censored_interval), "nutpie", nutpie_censored())
+    yield from questions()
+    yield many("censored Weibull", 1000)
+    yield many("linear model", 200)
     yield from growth()

@@ -1,6 +1,6 @@
-"""Logistic regression under Jeffreys' prior, against NumPyro; and how the cost grows with rows."""
+"""Regressions and comparisons of groups, against NumPyro or the bare likelihood."""
 
-import tracemalloc
+import time
 
 import numpy as np
 
@@ -43,35 +43,59 @@ def endometrial():
     pairs = zip(NAMES[1:], limits, strict=True)
     miss = max(np.abs(fit[name].cdf(ends) - [0.025, 0.975]).max() for name, ends in pairs)
     note = f"error {max(fit[name].error for name in NAMES):.0e}; NumPyro's tails miss by {miss:.0e}"
-    job, time = "endometrial, four intervals", warm(ours)
-    yield Row(job, time, "NumPyro, jitted, standardised columns", theirs, note)
+    job, seconds = "endometrial, four intervals", warm(ours)
+    yield Row(job, seconds, "NumPyro, jitted, standardised columns", theirs, note)
     x[:, 1:] = columns
     theirs = warm(lambda seed: sample(seed, x.copy(), table["HG"]), 5)
-    yield Row(job, time, "NumPyro, jitted, columns as given", theirs)
+    yield Row(job, seconds, "NumPyro, jitted, columns as given", theirs)
 
 
-def growth(family):
-    """Time one interval among five coefficients, at two sizes."""
-    times, peaks = [], []
-    for rows in (10_000, 100_000):
-        rng = np.random.default_rng(0)
-        table = {name: rng.normal(size=rows) for name in "abcd"}
-        y = table["a"] - table["b"] + rng.logistic(size=rows)
-        table["y"] = 1.0 * (y > 0) if family == "bernoulli" else y
+def table(rows, coefficients):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(coefficients - 1, rows))
+    responses = {
+        "separated": x[0] > x[1] / 2,
+        "hit": x[0] > rng.logistic(size=rows),
+        "heavy": x[0] + rng.standard_t(4, rows),
+        "life": np.exp(0.3 * x[0]) * rng.weibull(2, rows),
+    }
+    columns = {f"x{i}": column for i, column in enumerate(x)}
+    return columns | responses, " + ".join(columns)
 
-        def job(_, table=table):
-            return ob.fit(family, table, formula="y ~ a + b + c + d")["a"].interval()
 
-        times.append(warm(job, 1))
-        tracemalloc.start()
-        job(0)
-        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
-        tracemalloc.stop()
-    note = f"peak memory {peaks[0]:.0f} MB and {peaks[1]:.0f} MB"
-    return Row(f"{family} regression, 10,000 rows", times[0], "100,000 rows", times[1], note)
+def regression(name, family, response, rows, coefficients, repeats):
+    """Time one interval, against as many bare logistic likelihoods as NUTS would differentiate."""
+    data, terms = table(rows, coefficients)
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        found = ob.fit(family, data, formula=f"{response} ~ {terms}")["x0"]
+        times.append(time.perf_counter() - start)
+    x, beta = np.ones((rows, coefficients)), np.full(coefficients, 0.1)
+    bare = 100_000 * warm(lambda _: np.logaddexp(0, x @ beta).sum(), 200)
+    job = f"{name}, {rows:,} rows and {coefficients} coefficients"
+    return Row(job, min(times), "100,000 likelihoods in NumPy", bare, f"error {found.error:.0e}")
+
+
+def comparisons():
+    def behrens_fisher(i):
+        y = np.random.default_rng(i).normal(size=(2, 8))
+        return ob.fit("normal", {"a": y[0], "b": y[1]}, groups=True).difference("mean").interval()
+
+    def proportions(i):
+        fit = ob.fit("binomial", [0, i], trials=[20, 25], groups=["a", "b"])
+        return fit.difference("p").interval()
+
+    one = warm(lambda i: ob.fit("normal", np.arange(8.0) * (1 + i))["mu"].interval())
+    yield Row("difference of two normal means", warm(behrens_fisher, 5), "one mean", one)
+    yield Row("difference of proportions, one of them 0", warm(proportions, 5), "one mean", one)
 
 
 def run():
     yield from endometrial()
-    yield growth("normal")
-    yield growth("bernoulli")
+    yield regression("logistic, separated", "bernoulli", "separated", 30, 4, 1)
+    yield regression("logistic, separated", "bernoulli", "separated", 40, 8, 1)
+    yield regression("logistic", "bernoulli", "hit", 300, 20, 1)
+    yield regression("Student's t", "student_t", "heavy", 50, 3, 3)
+    yield regression("Box-Cox", "box_cox", "life", 50, 3, 3)
+    yield from comparisons()

@@ -248,3 +248,13 @@ def test_draws_from_chains_have_an_honest_error():
     found = from_draws(np.random.default_rng(0).exponential(size=(500, 32)), low=0)
     assert abs(found.tails(stats.expon.ppf(P)[:, None])[0, :, 0] - P).max() < 2 * found.error[0]
     assert 0.005 < found.error[0] < 0.03
+
+
+def test_the_search_leaves_a_spike_that_holds_little_mass():
+    """The density is at its highest where three of these seven rows are fitted exactly."""
+    rng = np.random.default_rng(1)
+    table = {name: rng.normal(size=7) for name in "ab"}
+    table["y"] = table["a"] - 0.5 * table["b"] + rng.standard_t(4, 7)
+    fit = ob.fit("student_t", table, formula="y ~ a + b")
+    prior = ob.prior("student_t", "reference", of="a", design=fit).density
+    assert sampler(fit.likelihood, prior).modes.basis[0].diagonal()[:3].min() > 0.01

@@ -227,3 +227,12 @@ def test_truncated_normal_turns_to_the_jeffreys_prior_of_the_truncated_model():
         determinant = (m[2] - m[1] ** 2) * (m[4] - m[2] ** 2) - (m[3] - m[1] * m[2]) ** 2
         gaps.append(prior.logpdf(mu=mu, sigma=sigma) - 0.5 * np.log(determinant / sigma**4))
     assert prior.rule == "jeffreys" and np.ptp(gaps) < 1e-5
+
+
+def test_random_censoring_is_imitated():
+    rng = np.random.default_rng(0)
+    life, watch = rng.exponential(size=(2, 400)) * [[1], [2]]
+    data = ob.fit("exponential", np.minimum(life, watch), event=life < watch).likelihood
+    rate = np.sum(life < watch) / np.minimum(life, watch).sum()
+    drawn = like(data, np.log([rate]), 200, rng)
+    assert (drawn.limits.kind > 0).mean() == pytest.approx(np.mean(life > watch), abs=0.03)

@@ -1,5 +1,6 @@
 """The censoring design behind a data set: stated by the user, or read from the censored rows."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from objbayes.errors import DataError, ModelError
 from objbayes.models.censoring import Scheme, TypeII
 from objbayes.models.design import Design
 from objbayes.models.likelihood import Likelihood
-from objbayes.numerics.arrays import Array
+from objbayes.numerics.arrays import Array, scatter
 from objbayes.numerics.memo import Memo
 
 OPEN = np.array([[-np.inf], [np.inf]])
@@ -59,10 +60,9 @@ def type_one(likelihood: Likelihood, limits: Array | None = None) -> Likelihood:
     inside = (low >= limits[0]) & (low <= limits[1])
     agree = np.where(sides.any(0), (~sides | np.isclose(seen, limits, 1e-9, 0)).all(0), inside)
     if not agree.all():
-        form, row = design.model.law.form, int(agree.argmin())
-        value, left, right = form.to_y([np.append(seen[int(~sides[0, row]), row], limits[:, row])])[
-            0
-        ]
+        row = int(agree.argmin())
+        z = np.append(seen[int(~sides[0, row]), row], limits[:, row])
+        value, left, right = design.model.law.form.to_y([z])[0]
         state = "censored at" if sides[:, row].any() else "observed at"
         raise DataError(
             f"A unit is {state} {value:.6g}, which type I censoring outside ({left:.6g}, "
@@ -104,8 +104,28 @@ def type_two(likelihood: Likelihood, stated: TypeII) -> Likelihood:
 
 
 def implied(likelihood: Likelihood) -> Likelihood:
-    """Return the data under the design that they suggest: type II if they fit it, else type I."""
+    """Return the data under the design that they suggest: type II, type I, or random censoring."""
+    if likelihood.censored:
+        with suppress(DataError, ModelError):
+            return type_two(likelihood, TypeII())
     try:
-        return type_two(likelihood, TypeII()) if likelihood.censored else type_one(likelihood)
-    except (DataError, ModelError):
         return type_one(likelihood)
+    except DataError:
+        low, high, _, sides = _ranges(likelihood)
+        weights = likelihood.weights
+        left, right = -_own_limits(-high, sides[0], weights), _own_limits(low, sides[1], weights)
+        return type_one(likelihood, np.array([left, right]))
+
+
+def _own_limits(values: Array, censored: Array, weights: Array) -> Array:
+    """Return a right limit for each row under random censoring.
+
+    A censored row keeps its own. The others take evenly spread quantiles of the Kaplan-Meier
+    estimate of the limits, given that theirs was not reached.
+    """
+    order = np.lexsort((censored, values))
+    at_risk = np.cumsum(weights[order][::-1])[::-1]
+    survival = np.cumprod(1 - (censored * weights)[order] / at_risk)
+    reached = np.searchsorted(-survival, -survival * (1 + scatter(1, len(order))[0]) / 2)
+    limits = np.append(values[order], np.inf)[reached][np.argsort(order)]
+    return np.where(censored, values, limits)

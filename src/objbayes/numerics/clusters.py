@@ -128,7 +128,9 @@ class Clusters:
         spread = moments[:, 1:, 1:] - centres[:, :, None] * centres[:, None]
         # A cluster with few points keeps much of its old shape.
         trust = (1 / (1 + (d + 2) * squares / mass**2))[:, None, None]
-        roots = np.linalg.cholesky(trust * spread + (1 - trust) * self.roots @ self.roots.mT)
+        spread = trust * spread + (1 - trust) * self.roots @ self.roots.mT
+        rounding = 1e-11 * np.trace(moments, axis1=1, axis2=2)  # of sums of monomials
+        roots = np.linalg.cholesky(spread + rounding[:, None, None] * np.eye(d))
         return replace(self, shares=(mass + 0.1 / count) / 1.1, centres=centres, roots=roots)
 
 

@@ -14,12 +14,11 @@ from objbayes.models.scales import Scale
 from objbayes.models.space import Space
 from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, Points, quietly, scatter, stack
-from objbayes.numerics.peaks import Peak
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variable
 from objbayes.numerics.symbolic.expression import div
 from objbayes.posterior.gaussian import Block, polynomial_in, quadratic_coordinates
+from objbayes.posterior.locating import Located, look_around
 from objbayes.posterior.modes import climb_from
-from objbayes.posterior.propriety import improper, probe_rays
 from objbayes.posterior.quadrature import WORST_ERROR
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
@@ -218,23 +217,12 @@ class Collapsed(Target):
         sd = np.abs(stack(self.plan.from_u(*moved), moved[0].shape) - x[:, None]).max(1)
         return x, np.where((sd > 0) & np.isfinite(sd), sd, 1.0)
 
-    def locate(self) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]:
+    def locate(self) -> Located:
         """Find each member's modes, and the members with no proper posterior."""
         members, (x, sd) = self.likelihood.members, self._starts()
-        peak, others = climb_from(
-            self, members, x, np.moveaxis(sd, 0, -1)[..., None] * np.eye(len(x))
-        )
-        probe = probe_rays(self, members, peak)
-        if probe.members.size:  # the density rises again, as a ratio's does beyond its pole
-            rises = np.repeat(peak.x.T[:, None], len(probe.rises[0]), axis=1)
-            rises[:, :, probe.members] = probe.rises
-            starts = np.concatenate([peak.x.T[:, None], x[:, 1:], rises], axis=1)
-            basis = np.tile(peak.basis, (starts.shape[1], 1, 1, 1))
-            peak, others = climb_from(self, members, starts, basis)
-        failures: dict[int, ObjbayesError] = {
-            member: improper(self.prior, text) for member, text in probe.divergences.items()
-        }
-        return peak, others, {**failures, **self._degenerate(x[:, 0])}
+        basis = np.moveaxis(sd, 0, -1)[..., None] * np.eye(len(x))
+        peak, others, failures = look_around(self, *climb_from(self, members, x, basis))
+        return Located(peak, others, failures | self._degenerate(x[:, 0]))
 
     def rounding(self, x: Array) -> Array:
         """Return each member's rounding error at x (r, members), in the block's own spread."""

@@ -22,7 +22,7 @@ from objbayes.posterior.target import Target
 _FEWEST_CHAINS, _MOST_CHAINS, _DRAWS = 64, 128, 200
 _WINDOWS = (15, 15, 20, 20, 40, 20, 20)  # of warm-up; the metric is renewed after every other one
 _BUDGET = 5e9  # cost times points
-_FEWEST_STEPS, _MOST_STEPS = 1000, 20_000
+_FEWEST_STEPS, _MOST_STEPS = 2000, 15_000
 _STEP = 1e-4
 
 
@@ -84,7 +84,7 @@ def run_chains(
     d, chains = len(start.centre), _MOST_CHAINS if cost < 200 else _FEWEST_CHAINS
     if target.prior.error or not _has_gradient(target):  # the slopes are costly differences
         cost *= d
-    if (most := min(_MOST_STEPS, _BUDGET / chains / cost) / 2) < _FEWEST_STEPS:
+    if (most := min(_MOST_STEPS, _BUDGET / chains / cost)) < _FEWEST_STEPS:
         raise AccuracyError("importance sampling fits it badly, and NUTS would take too long")
     evaluate, centre, root = _differentiated(target, member), start.centre, start.root
     x = start(0.7 * rng.standard_normal((d, 8 * chains)))[0]
@@ -92,7 +92,8 @@ def run_chains(
     best = np.argsort(-values)[:chains]
     if not np.isfinite(level := values[best[-1]]):
         raise AccuracyError("too few points of positive density were found")
-    x, calls, step = x[:, best], 0, 0.5 / d**0.25
+    x, step = x[:, best], 0.5 / d**0.25
+    calls, done = 0, 0.0
 
     @quietly
     def callback(y: Array) -> tuple[Array, Array]:
@@ -103,7 +104,7 @@ def run_chains(
         return np.fmax(value - level, -np.inf).astype(np.float32), gradient.astype(np.float32)
 
     def advance(count: int, tune: bool) -> tuple[Array, float]:
-        nonlocal x, step
+        nonlocal x, step, done
         y, kept, diverged = np.linalg.solve(root, x - centre[:, None]).T.astype(np.float32), [], 0.0
         for i in range(count):
             result = kernel(np.uint32(rng.integers(2**31)), y, np.float32(step))
@@ -112,7 +113,8 @@ def run_chains(
             diverged += divergent.mean() / count
             if tune:
                 step *= np.exp(3 * (np.nan_to_num(accepted).mean() - 0.88) / np.sqrt(1 + i))
-            if calls > most:
+            done += 1 / (sum(_WINDOWS) + _DRAWS)
+            if calls > most * (0.25 + 0.75 * done):  # at this rate it will not finish
                 raise AccuracyError("NUTS needs more steps than its limit")
         x = kept[-1]
         return np.stack(kept, axis=1), diverged
@@ -127,7 +129,6 @@ def run_chains(
                 share = d / (d + draws.shape[1] / 4)
                 spread = (1 - share) * spread + np.diag(share * np.diag(spread) + 1e-12)
                 root = root @ np.linalg.cholesky(spread)
-        most *= 2
         draws, diverged = advance(_DRAWS, tune=False)
     if diverged > 0.002 and not target.likelihood.walled:
         raise AccuracyError(f"{diverged:.1%} of NUTS's transitions diverged")

@@ -37,8 +37,8 @@ _FIRST_WORK, _AMPLE_WORK, _MOST_WORK = 5e6, 5e7, 8e8
 _MOST_NUMBERS = 8_000_000  # points times parameters
 _SHIFTS = 8
 _SEED = 2718
-_CLOSE, _LEAST_SHARE = 0.2, 0.01  # the effective share of the points: needing no rival, and usable
-_MOST_TO_CLUSTER, _MOST_RIDGED_TO_CLUSTER = 12, 6  # coordinates
+_CLOSE, _LEAST_SHARE = 0.3, 0.03  # the effective share of the points: needing no rival, and usable
+_MOST_TO_CLUSTER, _SURE_TO_CLUSTER = 12, 6  # coordinates: at most, and even with thin ridges
 _UNSEEN = 200  # a weight, over the mean, at which a lattice may miss a region altogether
 
 _T = TypeVar("_T")
@@ -209,7 +209,7 @@ class Sampler:
         """A mixture that is fitted to the posterior, and the probability that it may miss."""
         r, density, rng = self.modes.x.shape[1], self.density, np.random.default_rng(_SEED)
         size = int(min(1500 * r, _AMPLE_WORK / 4 / density.cost))
-        most = _MOST_TO_CLUSTER if self._walk is None else _MOST_RIDGED_TO_CLUSTER
+        most = _MOST_TO_CLUSTER if self._walk is None else _SURE_TO_CLUSTER
         if r > most or size < 200 * r:
             return None
         if self._walk is None:
@@ -247,6 +247,8 @@ class Sampler:
 
         if len(self.modes.x) > 1:
             return "it has several modes, of shapes that are hard to follow"
+        if self._clusters is not None and self.modes.x.shape[1] <= _SURE_TO_CLUSTER:
+            return "its mass lies in narrow spikes or ridges"  # where NUTS diverges, slowly
         rng = np.random.default_rng(_SEED)
         try:
             x = run_chains(self.target, self.member, self.density.cost, self._maps[0], rng)

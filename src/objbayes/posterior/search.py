@@ -16,6 +16,7 @@ from objbayes.posterior.walls import has_walls
 from objbayes.priors.density import Density
 
 _MOST_FOR_DIFFERENCES, _MANY_ROWS = 6, 2000
+_FEW_ROWS_EACH = 6  # for each parameter: with more, no spike has a higher density than the bulk
 _FAR = np.array([1e3, 1e8, 1e13])
 _RADII = np.array([6.0, 24.0, 96.0])
 
@@ -36,10 +37,37 @@ def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
         peak, others = newton(target), None
         directions = _divergences(target, peak)
         failures = {member: improper(target.prior, text) for member, text in directions.items()}
-    for member in likelihood.members:
-        if np.isfinite(peak.value[member]) and (text := _plateau(target, member, peak[member])):
-            failures[int(member)] = improper(target.prior, text)
+    scarce = len(likelihood.weights) <= _FEW_ROWS_EACH * len(target.chart.w)
+    for member in map(int, np.flatnonzero(np.isfinite(peak.value))):
+        if text := _plateau(target, member, peak[member]):
+            failures[member] = improper(target.prior, text)
+        elif scarce and _left_spike(target, member, peak):
+            # What was seen from inside the spike says nothing of the rest.
+            failures.pop(member, None)
+            for text in probe_rays(target, np.array([member]), peak[[member]]).divergences.values():
+                failures[member] = improper(target.prior, text)
+            if others is not None:
+                others.converged[:, member] = False
     return peak, others, failures
+
+
+def _left_spike(target: Target, member: int, peak: Peak) -> bool:
+    """Move a member's mode back to the starting values, if far more mass lies around those.
+
+    With heavy tails and few rows, the density is highest where some rows are fitted exactly.
+    """
+    start, steps = (x[..., member].ravel() for x in candidates(target.likelihood, wide=False))
+    normal = np.random.default_rng(0).standard_normal((len(start), 256))
+    values = np.fmax(in_blocks(target, member, start[:, None] + steps[:, None] * normal), -np.inf)
+    # The upper quartile of the weights understates the mass, but no lucky point can inflate it.
+    mass = np.quantile(values + (normal * normal).sum(0) / 2, 0.75, method="lower")
+    if (
+        not mass + np.log(steps).sum()
+        > peak.value[member] + np.linalg.slogdet(peak.basis[member])[1]
+    ):
+        return False
+    peak.x[member], peak.basis[member], peak.value[member] = start, np.diag(steps), mass
+    return True
 
 
 def _divergences(target: Target, peak: Peak) -> dict[int, str]:
