@@ -93,7 +93,7 @@ class Cells:
         pairs = np.transpose(np.unique(counts[counts > 0], return_counts=True))
         low, high = np.log(points[[0, -1]])
         step = min((high - low) / 5, 1.0)
-        self.u, widths = _panels(low - 20 * step, high + 20 * step, step, np.log(points))
+        self.u, widths = _panels(low - 20 * step, high + 35 * step, step, np.log(points))
         self.a = np.exp(self.u)
 
         def log_likelihood(a):

@@ -22,7 +22,7 @@ def in_a_light_process(arguments, text=""):
     code = (
         "import sys; from objbayes.cli.main import main;"
         f"main({[*arguments, '--json']}, standalone_mode=False);"
-        "assert not {'jax', 'pandas', 'scipy.stats', 'scipy.linalg'} & set(sys.modules)"
+        "assert not {'jax', 'pandas', 'scipy.stats', 'scipy.optimize'} & set(sys.modules)"
     )
     return json.loads(subprocess.check_output([sys.executable, "-c", code], input=text, text=True))
 

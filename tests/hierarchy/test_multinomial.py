@@ -127,6 +127,12 @@ def test_huge_equal_counts():
     assert_allclose(cell.pdf(x), exact.pdf(x), rtol=1e-6)
 
 
+def test_a_total_narrower_than_rounding():
+    table = ob.multinomial([5, 0], 1e14, cells=10**100)
+    assert_allclose(table[f"p[0:{10**20}]"].ppf(P), 1e-80)
+    assert table["unseen"].median() == 1
+
+
 def test_positions_beyond_64_bits():
     table = ob.multinomial([3, 1], 1e-40, cells=10**40)
     assert_allclose(table.sum([0, 10**30]).mean(), 0.6)

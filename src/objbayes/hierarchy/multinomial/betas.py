@@ -13,6 +13,7 @@ from objbayes.numerics.roots import solve_monotone
 
 _FARTHEST = 708.0  # the logit beyond which a probability underflows
 _NEARLY_NORMAL = 1e8  # from this shape on, Paulson's approximation is right to 1e-10
+_RESOLVED = 1e-9  # the least spread of the logit, relative to its size, that a search can follow
 _BLOCK = 2**21
 
 
@@ -23,12 +24,19 @@ class BetaMixture:
     weight: Array
     alpha: Array
     beta: Array
-    error: Array
+    known_error: Array
 
     @cached_property
     def _logits(self) -> tuple[Array, Array]:
         """Each component's rough centre and spread on the logit scale."""
         return np.log(self.alpha / self.beta), np.sqrt(1 / self.alpha + 1 / self.beta)
+
+    @cached_property
+    def error(self) -> Array:
+        """The error of the cdf, with what the rounding of a logit adds in narrow components."""
+        centres, spreads = self._logits
+        rounding = np.minimum(2e-16 * (1 + np.abs(centres)) / spreads, 0.5)
+        return np.asarray(self.known_error + self.weight @ rounding)
 
     def _blocks(self, x: Array) -> list[Array]:
         return np.array_split(x, min(len(x) * len(self.weight) // _BLOCK, len(x)) + 1)
@@ -76,7 +84,9 @@ class BetaMixture:
 
         below, above = self._tail(np.array([-_FARTHEST, _FARTHEST]), np.array([1, -1]))
         inside = (p > below) & (1 - p > above)
-        z = solve_monotone(score, np.where(inside, ndtri(p), np.nan), np.where(p > 0.5, -1, 1))
+        z = np.where(inside, ndtri(p), np.nan)
+        if spread > _RESOLVED * (1 + abs(centre)):  # a narrower mixture is normal to rounding
+            z = solve_monotone(score, z, np.where(p > 0.5, -1, 1))
         return np.asarray(np.where(inside, expit(centre + spread * z), (p > below) | (p >= 1)))
 
     def moment(self, order: int, about: float) -> float:
