@@ -105,7 +105,10 @@ class Space:
                 raise ModelError(
                     f"No value is given for {name!r}. Give {', '.join(self.parameters)}."
                 )
-            value = np.asarray(values[name], dtype=float)
+            try:
+                value = np.asarray(values[name], dtype=float)
+            except (TypeError, ValueError):
+                raise ModelError(f"{name} = {values[name]!r:.60} is not a number.") from None
             if isinstance(declared, Domain):
                 items.append(value)
                 continue

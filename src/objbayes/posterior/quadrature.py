@@ -18,6 +18,7 @@ from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.locating import locate
 from objbayes.posterior.propriety import improper, limit_of, probe_frontier
 from objbayes.posterior.target import Target
+from objbayes.posterior.walls import has_walls
 from objbayes.priors.density import Density
 
 QUADRATURE = "quadrature"
@@ -26,6 +27,7 @@ WORST_ERROR = 1e-3
 # By the number of coordinates:
 _BUDGETS = {1: 1.5e5, 2: 4e5, 3: 1.2e6, 4: 1.2e7}
 _TOLERANCES = {1: 1e-7, 2: 2e-6, 3: 1e-5, 4: 1e-4}
+_LAST_RESORT = 4e6  # the budget where no other route is left
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ def integrate_located(
         def tilted(members: Array, w: Points) -> Array:
             return np.asarray(function(members, w, strict=True) + tilt(w[0]))
 
-        return replace(nested, function=tilted).marginal(curves.log_mass, far=True)
+        patient = replace(nested, function=tilted, budget=max(nested.budget, _LAST_RESORT))
+        return patient.marginal(curves.log_mass, far=True)
 
     distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
     return Marginals(members[good], distribution, failures, QUADRATURE, curves.log_mass)
@@ -115,6 +118,8 @@ def integrate_located(
 def _budget(target: Target, peak: Peak) -> float:
     """Return the evaluations, about two seconds' worth, after which another route is better."""
     d, rows = len(target.chart.w), len(target.likelihood.weights)
+    if not target.likelihood.design.identical and has_walls(target):  # sampling does no better
+        return max(_BUDGETS[d], _LAST_RESORT)
     searching = d < 3 and not target.chart.linear  # each point costs a root search
     most = _BUDGETS[1] if searching else max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
     hopeful = peak.converged.any() and not target.likelihood.scant
