@@ -6,6 +6,7 @@ import numpy as np
 
 from objbayes.errors import NoPriorError
 from objbayes.models.design import Design
+from objbayes.models.information import is_flat
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, constant, derivative
@@ -67,7 +68,8 @@ def resolution_prior(likelihood: Likelihood, _: object = None) -> Density:
 def may_have_spikes(design: Design) -> bool:
     """Say whether a shape can make the tails heavy enough for one value to be fitted exactly."""
     symmetry = design.model.law.symmetry
-    return design.identical and symmetry.location_scale and bool(symmetry.shapes)
+    shaped = symmetry.location_scale and bool(symmetry.shapes)
+    return shaped and (design.identical or is_flat(design))
 
 
 @quietly
@@ -76,7 +78,7 @@ def has_spikes(likelihood: Likelihood) -> bool:
     design, z = likelihood.design, likelihood.z[0]
     symmetry, d = design.model.law.symmetry, len(design.space)
     few = 3 <= likelihood.size == len(z) <= 12 and not likelihood.censored
-    if not (few and may_have_spikes(design)):
+    if not (few and design.identical and may_have_spikes(design)):
         return False
     trials = np.zeros((d, 24, 1))
     trials[symmetry.shapes, :, 0] = 5 * scatter(len(symmetry.shapes), 24)
