@@ -19,9 +19,10 @@ from objbayes.numerics.quartic import Quartic
 from objbayes.numerics.transport import Transport
 from objbayes.posterior import density
 from objbayes.posterior.empirical import from_draws
+from objbayes.posterior.importance import Sample
 from objbayes.posterior.routes import marginals
 from objbayes.posterior.sampled import sample_marginals
-from objbayes.posterior.sampling import Sample, Sampler, sampler
+from objbayes.posterior.sampling import Sampler, sampler
 
 P = np.linspace(0.002, 0.998, 60)
 

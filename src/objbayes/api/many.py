@@ -193,9 +193,8 @@ def _together(fit: Fit, request: QuantityLike, batch: Likelihood, positions: Arr
     density: Density | NoPriorError | str = fit.prior_choice
     try:
         quantity = fit.quantity(request)
-        plain = quantity.scale.forward.smooth and any(
-            c.complete for c in design.charts(quantity)[:1]
-        )
+        charts = design.charts(quantity)
+        plain = quantity.scale.forward.smooth and charts and charts[0].complete
         if len(positions) == 1 or not plain or density in rules.DATA_RULES:
             return None
         if isinstance(density, str):

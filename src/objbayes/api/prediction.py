@@ -15,9 +15,10 @@ from objbayes.errors import ModelError, unknown_name
 from objbayes.models.subgroups import part_for
 from objbayes.numerics.symbolic import Expr
 from objbayes.output.tables import significant
+from objbayes.posterior.importance import TOLERANCE, Sample
 from objbayes.posterior.mixture import Mixture
 from objbayes.posterior.predictive import NAME, observable, predictive, shared_error
-from objbayes.posterior.sampling import TOLERANCE, Sample, sampler
+from objbayes.posterior.sampling import sampler
 from objbayes.posterior.tolerance import widened
 
 if TYPE_CHECKING:

@@ -140,9 +140,8 @@ def _type_two(model: Model, given: Array, scheme: Scheme) -> tuple[Array, Array]
     amplitude = np.exp(0.5 * rule.log_weight)
     rows = stack(hazard(*rule.z, *given)[1:], amplitude.shape) * amplitude
     error = np.abs((amplitude * amplitude).sum(0) * size / failures - 1)
-    return _triangle(np.where(amplitude > 1e-20, rows, 0.0)), np.nan_to_num(
-        1e-2 * error, nan=np.inf
-    )
+    root = _triangle(np.where(amplitude > 1e-20, rows, 0.0))
+    return root, np.nan_to_num(1e-2 * error, nan=np.inf)
 
 
 def _triangle(rows: Array) -> Array:

@@ -78,11 +78,8 @@ def condition(matrix: Array, weights: Array, names: Sequence[str]) -> tuple[Arra
             transform[:, j] -= transform[:, :j] @ fit
         column /= length
         transform[:, j] /= length
-        basis[j], triangle[:j, j], triangle[j, j] = (
-            root * rest / own,
-            overlap / length,
-            own / length,
-        )
+        basis[j] = root * rest / own
+        triangle[: j + 1, j] = np.append(overlap, own) / length
     return columns.T, transform
 
 

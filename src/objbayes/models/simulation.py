@@ -1,5 +1,7 @@
 """Batches of data sets drawn from a design, censored and truncated as it says."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from objbayes.errors import ModelError
@@ -26,11 +28,8 @@ def complete_data(
         z = law.simulate(flat, draws, rng)
     else:
         form, ends = law.form, np.repeat(design.scheme.window, points, axis=1)
-        cdf = np.exp(
-            stack(
-                Program([tails(design.model, form.z[0])[0]], form.inputs)(ends, *flat), ends.shape
-            )[0]
-        )
+        log_cdf = Program([tails(design.model, form.z[0])[0]], form.inputs)
+        cdf = np.exp(stack(log_cdf(ends, *flat), ends.shape)[0])
         low, high = np.where(np.isfinite(ends), cdf, ends > 0)
         z = law.quantile(low + (high - low) * rng.random((draws, len(low))), flat)[None]
     z = z.reshape(len(z), -1, repeats, rows, points).transpose(0, 2, 3, 1, 4)
@@ -73,11 +72,6 @@ def like(likelihood: Likelihood, u: Array, count: int, rng: np.random.Generator)
         raise ModelError("Data cannot be simulated with weights that are not whole numbers.")
     if likelihood.complete or design.scheme is not None:
         return replicates(design, u, int(size), count, rng)
-    drawn = replicates(implied(likelihood.template or likelihood).design, u, int(size), count, rng)
-    return Likelihood(
-        design.expanded,
-        drawn.z,
-        drawn.weights,
-        drawn.limits,
-        template=likelihood.template or likelihood,
-    )
+    template = likelihood.template or likelihood
+    drawn = replicates(implied(template).design, u, int(size), count, rng)
+    return replace(drawn, design=design.expanded, template=template)

@@ -157,7 +157,7 @@ class Block:
         ]
 
     def __call__(self, members: Array, u: Points) -> Array:
-        table = self._table if self._table.shape[3] == 1 else self._table[..., members]
+        table = self._table if self._table.shape[3] == 1 else self._table.take(members, -1)
         common = [
             u[terms[0][0]]
             if len(terms) == 1 and terms[0][1] == 1 and not shift

@@ -141,9 +141,8 @@ def _margins(y: Array, weights: Array) -> tuple[Array, Array, Array]:
     centred = shapes - middle[:, None]
     scale = quantiles @ (centred * trust).T / (centred**2 * trust).sum(1)
     mean = quantiles @ trust.T
-    misfit = ((quantiles[:, None] - mean[..., None] - scale[..., None] * centred) ** 2 * trust).sum(
-        2
-    )
+    misses = quantiles[:, None] - mean[..., None] - scale[..., None] * centred
+    misfit = (misses**2 * trust).sum(2)
     best, row = misfit.argmin(1), np.arange(len(y))
     scale = scale[row, best].clip(1e-6)
     return mean[row, best] - scale * middle[best], scale, _TAILS[:, best]

@@ -60,9 +60,8 @@ class Empirical:
         """Return Pr(X <= x) and Pr(X > x), stacked."""
         t, passed = self._t(x), self.atoms <= x[..., None]
         below = np.interp(t, self.t, self.below) + passed @ self.masses
-        return np.array([below, np.interp(t, self.t, self.above) + ~passed @ self.masses]).clip(
-            0, 1
-        )
+        above = np.interp(t, self.t, self.above) + ~passed @ self.masses
+        return np.array([below, above]).clip(0, 1)
 
     @quietly
     def logpdf(self, x: Array) -> Array:

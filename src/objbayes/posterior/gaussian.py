@@ -89,17 +89,14 @@ class Block:
         gradient, precision = gradient[:, self.inner], -hessian[:, self.inner][:, :, self.inner]
         if self._prior_slopes is not None:
             slopes = stack(self._prior_slopes(*u), u[0].shape).T
-            gradient, precision = (
-                gradient + slopes[:, :b],
-                precision - slopes[:, b:].reshape(-1, b, b),
-            )
+            gradient += slopes[:, :b]
+            precision -= slopes[:, b:].reshape(-1, b, b)
         unit = precision[:, range(b), range(b)] ** -0.5
         scaled = precision * unit[:, None] * unit[:, :, None]
         scaled = np.nan_to_num(scaled, posinf=0.0, neginf=0.0)
-        if np.count_nonzero(scaled) > np.count_nonzero(values := scaled[:, range(b), range(b)]):
+        values, axes = scaled[:, range(b), range(b)], np.eye(b)[None]
+        if np.count_nonzero(scaled) > np.count_nonzero(values):  # it is not diagonal
             values, axes = np.linalg.eigh(scaled)
-        else:
-            axes = np.eye(b)[None]
         values[~(values[:, 0] > _SINGULAR)] = np.nan
         # The symmetric root is the one that varies smoothly from point to point.
         root = unit[:, :, None] * (axes / np.sqrt(values)[:, None]) @ axes.mT

@@ -16,7 +16,7 @@ from objbayes.numerics.lines import Accuracy, trace_lines
 from objbayes.numerics.symbolic import Expr, Program
 from objbayes.posterior.distribution import Interpolated
 from objbayes.posterior.empirical import unreachable_moment
-from objbayes.posterior.sampling import Sample
+from objbayes.posterior.importance import Sample
 
 _BLOCK = 60_000
 _ACCURACY = Accuracy(1e-5)

@@ -22,11 +22,12 @@ from objbayes.posterior import powers
 from objbayes.posterior.collapsed import led_by, plan_for_noisy
 from objbayes.posterior.counts import Counts, count_mixture
 from objbayes.posterior.distribution import Distribution, Interpolated
+from objbayes.posterior.importance import TOLERANCE, Sample
 from objbayes.posterior.mixture import Mixture, continuous_mixture
 from objbayes.posterior.quadrature import integrate_located
 from objbayes.posterior.routes import affordable, exactly
 from objbayes.posterior.sampled import exponential_of_location
-from objbayes.posterior.sampling import TOLERANCE, Sample, Sampler, sampler
+from objbayes.posterior.sampling import Sampler, sampler
 from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 

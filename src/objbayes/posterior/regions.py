@@ -15,8 +15,9 @@ from objbayes.numerics.symbolic import Program, derivative
 from objbayes.posterior.collapsed import Collapsed
 from objbayes.posterior.density import in_blocks
 from objbayes.posterior.gaussian import polynomial_in
+from objbayes.posterior.importance import Sample
 from objbayes.posterior.sampled import coordinate, v_at
-from objbayes.posterior.sampling import Sample, Sampler
+from objbayes.posterior.sampling import Sampler
 from objbayes.posterior.target import Target
 
 _KERNELS = 1024

@@ -16,8 +16,9 @@ from objbayes.numerics.symbolic import Expr, Program, constant, substitute
 from objbayes.numerics.symbolic.functions import maximum, minimum
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.empirical import Empirical, Stacked, from_points
+from objbayes.posterior.importance import TOLERANCE, Sample
 from objbayes.posterior.quadrature import Marginals
-from objbayes.posterior.sampling import TOLERANCE, Sample, Sampler, samplers
+from objbayes.posterior.sampling import Sampler, samplers
 from objbayes.priors.density import Density
 
 _BATCH_TOLERANCE = 0.015
