@@ -3,8 +3,8 @@ from .api.comparison import Comparison as Comparison
 from .api.coverage import coverage as coverage
 from .api.fit import Fit as Fit
 from .api.fit import fit as fit
-from .api.hierarchical import Hierarchy as Hierarchy
 from .api.hierarchical import hierarchical as hierarchical
+from .api.hierarchy import Hierarchy as Hierarchy
 from .api.information import expected_information as expected_information
 from .api.information import most_informative_prior as most_informative_prior
 from .api.many import Fits as Fits

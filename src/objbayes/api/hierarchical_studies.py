@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api.hierarchical import Hierarchy
+from objbayes.api.hierarchy import Hierarchy
 from objbayes.api.study import Study, run_study
 from objbayes.calibration.experiment import Experiment, Method, Trial, seed_of
 from objbayes.calibration.grids import true_values

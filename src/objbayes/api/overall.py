@@ -23,9 +23,10 @@ from objbayes.models.functions import trace_scalar
 from objbayes.models.model import Model
 from objbayes.models.observations import one_sample
 from objbayes.models.quantities import Quantity
-from objbayes.numerics.arrays import Array, quietly, scatter, stack
+from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, substitute, variable
 from objbayes.priors.density import Density
+from objbayes.priors.reference.rule import same_measure
 
 _MOST_OBSERVATIONS, _MOST_REPLICATES, _MOST_VALUES = 10_000, 100_000, 20_000_000
 _MOST_INDICES = 10
@@ -80,15 +81,6 @@ def _quantities(design: Design, of: Any) -> list[Quantity]:
     return [design.quantity(request) for request in as_list(of) or design.space.scalars]
 
 
-@quietly
-def _agree(design: Design, first: Density, second: Density) -> bool:
-    """Say whether two priors are proportional over the middle of the space."""
-    points = 1.5 * scatter(len(design.space), 60)
-    ratio = stack(Program([first.log - second.log], design.space.u)(*points), (60,))[0]
-    ratio = ratio[np.isfinite(ratio)]
-    return len(ratio) > 10 and bool(np.ptp(ratio) < 1e-4 + 4 * (first.error + second.error))
-
-
 def common_reference_prior(
     model: Model | str, of: Sequence[QuantityLike] | None = None
 ) -> CommonReference:
@@ -100,7 +92,7 @@ def common_reference_prior(
         density = rules.derive(design, "reference", quantity)
         name = quantity.name if quantity.name not in priors else f"{quantity.name} {len(priors)}"
         priors[name] = Prior(design, density)
-        same = (group for group in groups if _agree(design, density, priors[group[0]].density))
+        same = (each for each in groups if same_measure(design, density, priors[each[0]].density))
         if group := next(same, None):
             group.append(name)
         else:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from objbayes.errors import AccuracyError
-from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.diagnostics import margin
+from objbayes.posterior.distribution import Scaled
 
 _ROOT_TWO_PI = np.sqrt(2 * np.pi)
 _BLOCK = 2**21
@@ -139,47 +139,22 @@ class NormalMixture:
         return float(values[mixture.weight[:, 0] > 0].sum(0) @ weights / _ROOT_TWO_PI)
 
 
-@dataclass(frozen=True, eq=False)
-class Rescaled:
+class Rescaled(Scaled[NormalMixture]):
     """The distribution of scale(v), where v is a normal mixture."""
-
-    mixture: NormalMixture
-    scale: Scale
-
-    @property
-    def error(self) -> Array:
-        """The numerical error of each member's cdf."""
-        return self.mixture.error
-
-    def tails(self, x: Array) -> Array:
-        """Return Pr(X <= x) and Pr(X > x), stacked."""
-        return self.mixture.tails(self.scale.coordinate(x))
-
-    @quietly
-    def logpdf(self, x: Array) -> Array:
-        """Return the log density."""
-        v = self.scale.coordinate(x)
-        return np.where(np.isinf(v), -np.inf, self.mixture.logpdf(v) - self.scale.log_slope(v))
-
-    def quantile(self, p: Array) -> Array:
-        """Invert the cdf."""
-        x = self.scale.value(self.mixture.quantile(p))
-        return np.where(p <= 0, self.scale.low, np.where(p >= 1, self.scale.high, x))
 
     @quietly
     def moment(self, order: int, about: float) -> float:
         """Return E(X - about) ** order, which is infinite if the scale outgrows a tail."""
-        mixture, scale = self.mixture, self.scale
+        mixture, scale = self.curves, self.scale
         near, far = np.abs(scale.value(np.outer([1e100, 1e110], [-1, 1])))
         power = np.where(np.isinf(far), np.inf, np.log10(far / near) / 10)
         if np.isfinite(mixture.tail) and (heavy := order * power > mixture.tail - 1e-6).any():
             return float((np.array([-np.inf, np.inf])[heavy] ** order).sum())
-        rough, fine = (
-            mixture.expectation(
-                lambda v: (scale.value(v + mixture.shift) - about) ** order, True, n
-            )
-            for n in (48, 96)
-        )
+
+        def term(v: Array) -> Array:
+            return np.asarray((scale.value(v + mixture.shift) - about) ** order)
+
+        rough, fine = (mixture.expectation(term, True, points) for points in (48, 96))
         size = float(np.ptp(self.quantile(np.array([[0.25], [0.75]])))) ** order
         if not abs(rough - fine) <= 1e-3 * (abs(fine) + size):
             raise AccuracyError(

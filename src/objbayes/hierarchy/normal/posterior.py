@@ -51,7 +51,8 @@ class Mixtures:
             return self._mixture(what.linear, what.moments or np.inf, 0.0)
         assert what.affine is not None
         moments = min(term.moments or np.inf for term in what.terms)
-        return Rescaled(self._mixture(what.linear, moments, what.affine[1]), what.quantity.scale)
+        mixture = self._mixture(what.linear, moments, what.affine[1])
+        return Rescaled(mixture, what.quantity.scale, mixture.error)
 
     @quietly
     def _mixture(self, linear: Linear, moments: float, offset: float) -> NormalMixture:

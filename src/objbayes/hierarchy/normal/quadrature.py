@@ -16,6 +16,7 @@ from objbayes.models.scales import Scale
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.curves import Curves, stretch
 from objbayes.numerics.lines import Accuracy, trace_lines
+from objbayes.numerics.survey import COARSE, MEDIUM
 from objbayes.posterior.distribution import Interpolated
 
 TOLERANCE = 1e-6
@@ -32,7 +33,8 @@ class Quadrature:
 
     def __init__(self, frame: Frame, prior: Hyperprior, tolerance: float = TOLERANCE) -> None:
         self.frame, self.density = frame, ScalarDensity(frame, prior, tolerance)
-        self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance))
+        grid = MEDIUM if frame.y.shape[2] == 1 else COARSE  # for one line, rounds cost, not nodes
+        self.accuracy = Accuracy(tolerance, depth=4 - np.log(tolerance), grid=grid)
         m, _, size = frame.design.shape
         freedom = max(m - size, 1)
         noise = frame.cov[:, 0, 0]
