@@ -12,6 +12,8 @@ MODEL = Model(
     name="bernoulli",
     linear=("p", "logit"),
     quantile=lambda level, p: jnp.where(level > 1 - p, 1.0, 0.0),
+    logcdf=lambda y, p: jnp.where(y < 1, jnp.log(1 - p), 0.0),
+    logsf=lambda y, p: jnp.where(y < 1, jnp.log(p), -jnp.inf),
     mean=lambda p: p,
     sd=lambda p: jnp.sqrt(p * (1 - p)),
 )

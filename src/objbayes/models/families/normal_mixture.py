@@ -3,6 +3,7 @@
 import math
 
 import jax.numpy as jnp
+from jax.scipy.special import log_ndtr
 
 from objbayes.models.domains import real
 from objbayes.models.model import Model
@@ -14,6 +15,8 @@ MODEL = Model(
     {"theta": real},
     real,
     name="normal_mixture",
+    logcdf=lambda y, theta: jnp.logaddexp(log_ndtr(y), log_ndtr(y - theta)) - math.log(2),
+    logsf=lambda y, theta: jnp.logaddexp(log_ndtr(-y), log_ndtr(theta - y)) - math.log(2),
     mean=lambda theta: theta / 2,
     sd=lambda theta: jnp.sqrt(1 + theta**2 / 4),
     default_prior="wasserman",
