@@ -32,6 +32,10 @@ class AccuracyError(ObjbayesError):
     """A result could not be computed accurately enough to be returned."""
 
 
+class UnfinishedError(AccuracyError):
+    """The work that was allowed ran out while the error was still falling."""
+
+
 def unknown_name(kind: str, name: object, choices: Iterable[str]) -> str:
     """Word the refusal of `name`, suggesting the nearest of `choices`."""
     known = {choice.lower(): choice for choice in choices}

@@ -23,8 +23,7 @@ from objbayes.models.quantities import Scope
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array
 from objbayes.numerics.symbolic import Expr, substitute
-from objbayes.numerics.symbolic.expression import where
-from objbayes.numerics.symbolic.functions import absolute, exp, expm1, less, seamless
+from objbayes.numerics.symbolic.functions import exp, expm1_ratio
 
 
 def _moved(u: list[Expr], constant: Array, log_unit: float) -> list[Expr]:
@@ -34,8 +33,7 @@ def _moved(u: list[Expr], constant: Array, log_unit: float) -> list[Expr]:
     """
     *coefficients, log_sigma, power = u
     x = log_unit * power
-    series = log_unit * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x / 120))))
-    shift = where(seamless(less(absolute(x), 1e-2)), series, expm1(x) / power)
+    shift = expm1_ratio(log_unit, power)
     moved = [exp(x) * b + float(c) * shift for b, c in zip(coefficients, constant, strict=True)]
     return [*moved, log_sigma + x, power]
 

@@ -119,7 +119,7 @@ class Nested:
         # Where they are cheap, spare ones cost less than another round.
         grid = DENSE if self.cheap else MEDIUM
         grid = SHORT if d > 2 else COARSE if self.accuracy.tolerance > 2e-5 else grid
-        found = survey(level, level.guess[0], level.width, notes, exact, grid=grid, rounds=6)
+        found = survey(level, level.guess[0], level.width, notes, exact, grid=grid, rounds=4)
         nodes = level.visit_modes(found, lines)
         if far:
             x = found.centre + found.scale * np.concatenate([-_FAR, _FAR])

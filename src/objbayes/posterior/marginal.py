@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError
+from objbayes.errors import AccuracyError, ImproperPosteriorError, ObjbayesError, UnfinishedError
+from objbayes.models.charts import Chart
 from objbayes.models.domains import between, real
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
@@ -16,6 +17,7 @@ from objbayes.posterior.quadrature import (
 )
 from objbayes.posterior.routes import EXACT, chart_for, marginals
 from objbayes.posterior.sampled import sample_marginals
+from objbayes.posterior.target import barely_proper
 from objbayes.priors.density import Density
 
 _INTEGRATED = (QUADRATURE, EXACT)
@@ -35,7 +37,7 @@ def marginal(
         if not chart.complete and not _holds_all_mass(likelihood, prior, result):
             result = sample_marginals(likelihood, prior, quantity)
         elif isinstance(failure, AccuracyError):
-            result = _second_opinion(likelihood, prior, quantity, failure)
+            result = _second_opinion(likelihood, prior, chart, failure)
     elif chart is not None and isinstance(failure, AccuracyError):
         few = len(design.space) <= 3 + design.identical  # costly, but sampling has failed
         result = integrate(likelihood, prior, chart) if few and chart.complete else result
@@ -74,21 +76,23 @@ def _holds_all_mass(likelihood: Likelihood, prior: Density, result: Marginals) -
 
 
 def _second_opinion(
-    likelihood: Likelihood, prior: Density, quantity: Quantity, failure: ObjbayesError
+    likelihood: Likelihood, prior: Density, chart: Chart, failure: ObjbayesError
 ) -> Marginals:
     """Find out why quadrature failed, or sample what it could not integrate."""
-    design = likelihood.design
+    design, quantity = likelihood.design, chart.quantity
+    hopeless = barely_proper(likelihood, prior)  # which a sampler would hide
     if len(design.space) > 2:
-        # With scant data the posterior is nearly improper, which a sampler would hide.
-        result = None if likelihood.scant else sample_marginals(likelihood, prior, quantity)
-        if result is None or isinstance(result.failures.get(0), AccuracyError):
+        result = None if hopeless else sample_marginals(likelihood, prior, quantity)
+        if result is not None and not isinstance(result.failures.get(0), AccuracyError):
+            return result
+        if result is None or not isinstance(failure, UnfinishedError):
             raise failure
-        return result
+        return integrate(likelihood, prior, chart, last_resort=True)
     # A divergence that is a thin spike in one chart is a tail in another.
     others = [marginals(likelihood, prior, design.quantity(name)) for name in design.space.names]
     for other in others:
         if isinstance(other.failures.get(0), ImproperPosteriorError):
             raise other.failures[0]
-    if likelihood.scant or any(other.failures for other in others):
+    if hopeless or any(other.failures for other in others):
         raise failure
     return sample_marginals(likelihood, prior, quantity)

@@ -24,8 +24,8 @@ from objbayes.posterior.empirical import unreachable_moment
 from objbayes.priors.density import Density
 
 METHOD = "Student's t + quadrature"
-_DEPTH = 32.0  # the fall in log density at the ends of the grid
-_TOLERANCE, _WORST = 2e-7, 1e-3
+_DEPTH = 22.0  # the fall in log density at the ends of the grid
+_TOLERANCE, _WORST = 2e-7, 5e-3
 _MOST_NODES, _MOST_WORK = 2**15, 4e7
 _CHECKED = np.array([[0.001], [0.025], [0.2], [0.5], [0.8], [0.975], [0.999]])
 _stdtr, _betaln = scipy_function("stdtr"), scipy_function("betaln")
@@ -90,9 +90,10 @@ class _Mixture:
 
     @quietly
     def quantile(self, p: Array) -> Array:
-        # The search runs on the log of the smaller tail, in steps of the likeliest component.
-        best = self.weights.argmax()
-        centre, unit = self.mean[best], self.spread[best]
+        # The search runs on the log of the smaller tail, in steps of the middle component.
+        order = self.mean.argsort()
+        middle = order[np.searchsorted(np.cumsum(self.weights[order]), 0.5)]
+        centre, unit = self.mean[middle], self.spread[middle]
         if self.powers is not None:
             centre = self.log_unit
 
@@ -193,9 +194,12 @@ def _mixture(
     while count <= _MOST_NODES and count * len(likelihood.weights) <= _MOST_WORK:
         powers = np.linspace(*limits, count)
         log, coefficients, s = conditional(powers)
-        parts, weights = stack(linear(powers), (count,)), np.exp(log - log.max())
+        # In the declared units a mean is of order exp(power * log_unit), which may overflow.
+        reach = np.inf if back else 640 / max(abs(layout.log_unit), 1e-9)
+        parts = stack(linear(powers.clip(-reach, reach)), (count,))
+        weights = np.exp(log - log.max())
         mean = parts[0] + (parts[1:] * coefficients).sum(0)
-        spread = s * np.sqrt(((conditional.inverse.T @ parts[1:]) ** 2).sum(0) + noisy)
+        spread = s * np.hypot.reduce(conditional.inverse.T @ parts[1:], initial=float(noisy))
         if not back:  # a component narrower than the grid is widened to fill its cell
             spread = np.maximum(spread, 0.7 * np.abs(np.gradient(mean)))
         rest = (powers, layout.log_unit) if back else (None, 0.0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, EndlessRiseError, ObjbayesError
+from objbayes.errors import AccuracyError, EndlessRiseError, ObjbayesError, UnfinishedError
 from objbayes.models.charts import Chart
 from objbayes.models.likelihood import Likelihood
 from objbayes.numerics.arrays import Array, Points, quietly
@@ -17,13 +17,13 @@ from objbayes.numerics.survey import Texture
 from objbayes.posterior.distribution import Distribution, Interpolated
 from objbayes.posterior.locating import locate
 from objbayes.posterior.propriety import improper, limit_of, probe_frontier
-from objbayes.posterior.target import Target
+from objbayes.posterior.target import Target, barely_proper
 from objbayes.posterior.walls import has_walls
 from objbayes.priors.density import Density
 
 QUADRATURE = "quadrature"
 MOST_PARAMETERS = 4
-WORST_ERROR = 1e-3
+WORST_ERROR = 5e-3
 # By the number of coordinates:
 _BUDGETS = {1: 1.5e5, 2: 4e5, 3: 1.2e6, 4: 1.2e7}
 _TOLERANCES = {1: 1e-7, 2: 2e-6, 3: 1e-5, 4: 1e-4}
@@ -53,11 +53,15 @@ class Marginals:
 
 @quietly
 def integrate(
-    likelihood: Likelihood, prior: Density, chart: Chart, tolerance: float | None = None
+    likelihood: Likelihood,
+    prior: Density,
+    chart: Chart,
+    tolerance: float | None = None,
+    last_resort: bool = False,
 ) -> Marginals:
     """Return the marginal posterior of the chart's first coordinate, for each data set."""
     target = Target(likelihood, prior, chart)
-    return integrate_located(target, *locate(target), tolerance)
+    return integrate_located(target, *locate(target), tolerance, last_resort)
 
 
 @quietly
@@ -67,6 +71,7 @@ def integrate_located(
     others: Peak | None,
     failures: dict[int, ObjbayesError],
     tolerance: float | None = None,
+    last_resort: bool = False,
 ) -> Marginals:
     """Integrate `target` for the members without `failures`, starting from its modes."""
     likelihood, prior, chart = target.likelihood, target.prior, target.chart
@@ -87,7 +92,7 @@ def integrate_located(
         _texture(target),
         others and others[:, members].permuted(order),
         cheap=target.smooth and len(likelihood.weights) * len(members) <= 200,
-        budget=_budget(target, located),
+        budget=max(_budget(target, located), _LAST_RESORT * last_resort),
     )
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
@@ -122,7 +127,7 @@ def _budget(target: Target, peak: Peak) -> float:
         return max(_BUDGETS[d], _LAST_RESORT)
     searching = d < 3 and not target.chart.linear  # each point costs a root search
     most = _BUDGETS[1] if searching else max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
-    hopeful = peak.converged.any() and not target.likelihood.scant
+    hopeful = peak.converged.any() and not barely_proper(target.likelihood, target.prior)
     return most if hopeful else most / 2
 
 
@@ -157,7 +162,7 @@ def _failure(
             "formula, in which case a normal or lognormal model fits them."
         )
     size = f"its error is about {error:.1g}" if np.isfinite(error) else "it does not converge"
-    return AccuracyError(
+    return (UnfinishedError if error < 0.2 else AccuracyError)(
         f"The posterior of {chart.quantity.name} could not be integrated accurately: {size}. "
         "It may be nearly improper, or narrower than floating point resolves. Use more data, "
         "fix a parameter, or subtract a common offset from the data."

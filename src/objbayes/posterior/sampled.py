@@ -12,8 +12,8 @@ from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale, V
 from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.symbolic import Expr, Program, constant, substitute
-from objbayes.numerics.symbolic.functions import maximum, minimum
+from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
+from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, sinh
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.empirical import Empirical, Stacked, from_points
 from objbayes.posterior.importance import TOLERANCE, Sample
@@ -99,11 +99,32 @@ def _unfolded(design: Design, quantity: Quantity, sample: Sample, v: Array) -> Q
         ends.append(side * (tidy if attained else np.inf))
     if np.isinf(ends).all():
         return quantity
-    domain, scale = between(*ends), quantity.scale
-    inside = maximum(minimum(quantity.v, constant(domain.high)), domain.low)
-    forward = substitute(scale.forward, {V: domain.constrain(V)})
-    unfolded = Scale(forward, domain.unconstrain(scale.inverse))
-    return Quantity(quantity.name, quantity.value, domain.unconstrain(inside), unfolded)
+    domain = between(*ends)
+    inside = maximum(minimum(V, constant(domain.high)), domain.low)
+    return _rescaled(quantity, domain.constrain(V), domain.unconstrain(inside))
+
+
+@quietly
+def _tamed(quantity: Quantity, sample: Sample, v: Array) -> Quantity:
+    """Put on a log scale tails that span many orders of magnitude, as an extreme quantile's do."""
+    known = np.isfinite(v) & (sample.weights > 0)
+    if known.sum() < 100:
+        return quantity
+    shares = np.linspace(0.005, 0.995, 34)
+    x = np.quantile(v[known], shares, weights=sample.weights[known], method="inverted_cdf")
+    gaps = np.diff(x)
+    densest = np.where(gaps > 0, gaps, np.inf).argmin()
+    centre, width = float(x[densest]), float(gaps[densest])
+    if not x[-1] - x[0] > 1e4 * width > 0:
+        return quantity
+    return _rescaled(quantity, centre + width * sinh(V), asinh((V - centre) / width))
+
+
+def _rescaled(quantity: Quantity, old: Expr, new: Expr) -> Quantity:
+    """Change the quantity's coordinate: the two are each an expression of the other, as V."""
+    scale = quantity.scale
+    changed = Scale(substitute(scale.forward, {V: old}), substitute(new, {V: scale.inverse}))
+    return replace(quantity, v=substitute(new, {V: quantity.v}), scale=changed)
 
 
 def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
@@ -123,9 +144,11 @@ def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
 def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Empirical, Sample]:
     likelihood, design = source.target.likelihood, source.target.likelihood.design
     doubtful = exponential_of_location(design, quantity.scale, quantity.v)
-    if not design.charts(quantity):
+    if any(derivative(quantity.v, u).value is None for u in design.space.u):
         first = next(source.samples(tolerance))
-        quantity = _unfolded(design, quantity, first, coordinate(likelihood, quantity, first))
+        v = coordinate(likelihood, quantity, first)
+        unfolded = quantity if design.charts(quantity) else _unfolded(design, quantity, first, v)
+        quantity = _tamed(quantity, first, v) if unfolded is quantity else unfolded
 
     def estimate(sample: Sample) -> tuple[Empirical, float]:
         v = coordinate(likelihood, quantity, sample)

@@ -28,7 +28,7 @@ from objbayes.posterior.importance import (
 )
 from objbayes.posterior.propriety import improper
 from objbayes.posterior.search import funnel, search
-from objbayes.posterior.target import Target
+from objbayes.posterior.target import Target, barely_proper
 from objbayes.priors.density import Density
 
 _MOST_TO_CLUSTER, _SURE_TO_CLUSTER = 12, 6  # coordinates: at most, and even with thin ridges
@@ -71,6 +71,8 @@ class Sampler:
             yield from self.points.lattices(self.points.maps, sizes)
         if direction := self._funnel:
             raise improper(self.target.prior, direction)
+        if barely_proper(self.target.likelihood, self.target.prior):
+            raise unsampled("the data hold fewer numbers than there are parameters")
         if self._clusters is not None:
             clusters, missed = self._clusters
             fewer = sizes if self._walk else sorted({min(n, _MOST_CLUSTERED) for n in sizes})

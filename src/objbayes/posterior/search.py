@@ -10,6 +10,7 @@ from objbayes.numerics.symbolic import Program, constant
 from objbayes.posterior.collapsed import Collapsed
 from objbayes.posterior.density import in_blocks
 from objbayes.posterior.locating import locate
+from objbayes.posterior.placed import probe_placed
 from objbayes.posterior.propriety import improper, limit_of, probe_rays
 from objbayes.posterior.target import Target
 from objbayes.posterior.walls import has_walls
@@ -44,7 +45,8 @@ def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
         elif scarce and _left_spike(target, member, peak):
             # What was seen from inside the spike says nothing of the rest.
             failures.pop(member, None)
-            for text in probe_rays(target, np.array([member]), peak[[member]]).divergences.values():
+            rays = probe_rays(target, np.array([member]), peak[[member]]).divergences
+            if text := probe_placed(likelihood, target.prior, peak.value).get(member, rays.get(0)):
                 failures[member] = improper(target.prior, text)
             if others is not None:
                 others.converged[:, member] = False

@@ -15,6 +15,11 @@ _NOISIEST = 0.01
 _IRRELEVANT = 45.0
 
 
+def barely_proper(likelihood: Likelihood, prior: Density) -> bool:
+    """Say whether scant data meet a rule's prior, so that a hard posterior is likely improper."""
+    return prior.rule != "user" and likelihood.scant
+
+
 class Target:
     """log prior + log likelihood as a batched function of w. NaN means that rounding swamps it."""
 

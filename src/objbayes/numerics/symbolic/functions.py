@@ -180,7 +180,7 @@ log1p_ratio: Operation = Operation(
 )
 
 
-def expm1_ratio(s: Expr, a: Expr) -> Expr:
+def expm1_ratio(s: Expr | float, a: Expr) -> Expr:
     """Return (exp(a s) - 1) / a, through a = 0."""
     x = a * s
     series = s * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))
