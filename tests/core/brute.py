@@ -78,6 +78,8 @@ class Grid:
     def cdf(self, x, size, reach):
         """Integrate each line up to where the quantity passes each of `x`."""
         _, parameters, weights = self.lay(size, reach)
+        if weights[(size // 2,) * weights.ndim] < 1e-6:  # SciPy's density has failed far out
+            return np.full(len(x), np.nan)
         values = _value(self.case.quantity, SOURCES[self.case.name](**parameters), parameters)
         weights, values = weights.reshape(-1, size), np.reshape(values, (-1, size))
         live = weights.max(1) > 1e-13

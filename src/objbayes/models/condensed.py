@@ -19,10 +19,14 @@ _RUN_LENGTH = 0.45  # in the logit of the rank
 
 
 def condensed(likelihood: Likelihood) -> Likelihood | None:
-    """Return a stand-in for one large sample of continuous scalars. The caller must check it."""
-    design, limits = likelihood.design, likelihood.limits
+    """Return a stand-in for one large sample of continuous scalars. Fine detail may be lost."""
     if len(likelihood.weights) <= _FEWEST_ROWS or likelihood.z.shape[::2] != (1, 1):
         return None
+    return likelihood.memo.get("condensed", lambda: _condense(likelihood))
+
+
+def _condense(likelihood: Likelihood) -> Likelihood | None:
+    design, limits = likelihood.design, likelihood.limits
     z, form = likelihood.z[0, :, 0], design.model.law.form
     if not design.identical or form.discrete or not form.logpdf.smooth or np.isinf(z).any():
         return None

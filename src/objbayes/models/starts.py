@@ -1,10 +1,15 @@
 """Starting values, placed by the data so that they follow its units and origin."""
 
+from itertools import permutations
+
 import numpy as np
 
 from objbayes.models.design import Design
+from objbayes.models.domains import positive
 from objbayes.models.likelihood import Likelihood
+from objbayes.models.scales import V
 from objbayes.numerics.arrays import Array, scatter, stack
+from objbayes.numerics.symbolic import Program
 
 
 def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
@@ -28,7 +33,7 @@ def candidates(likelihood: Likelihood, wide: bool) -> tuple[Array, Array]:
     u = stack(placed[:d], (standard.shape[1], centre.shape[1]))
     steps = np.abs(stack(placed[d:], u[0].shape)[:, 0]) / np.sqrt(likelihood.size)
     if wide and law.symmetry.shapes:
-        u = np.concatenate([u, _from_data(likelihood, u[:, :1])], axis=1)
+        u = np.hstack([u, _from_data(likelihood, u[:, :1]), *_on_cluster(likelihood, u[:, :1])])
     if wide and law.symmetry.shapes and np.ptp(design.covariates, axis=1).any():
         y = law.form.to_y(likelihood.typical)[0]
         sizes = np.array([np.abs(y).max(0), np.ptp(y, axis=0) / 4])
@@ -119,6 +124,26 @@ def _from_data(likelihood: Likelihood, first: Array) -> Array:
     for i, choice in zip(law.symmetry.shapes, choices, strict=True):
         u[i] = (on_log_scale if law.form.space.domains[i].transformed else as_they_are)[choice]
     return u
+
+
+def _on_cluster(likelihood: Likelihood, first: Array) -> list[Array]:
+    """Put a location, and perhaps a width, on the tightest cluster, as for a narrow component."""
+    law = likelihood.design.model.law
+    shapes, domains = law.symmetry.shapes, law.form.space.domains
+    if len(shapes) < 2 or len(likelihood.weights) < 10 or law.form.discrete:
+        return []
+    y, k = law.form.to_y(likelihood.typical)[0], 2 + len(likelihood.weights) // 50
+    order = np.argsort(y, axis=0)
+    y, counts = np.take_along_axis(y, order, axis=0), np.cumsum(likelihood.weights[order], axis=0)
+    widths = np.where(y[k:] > y[:-k], y[k:] - y[:-k], np.inf)
+    start, each = ((counts[k:] - counts[:-k]) / widths).argmax(0), likelihood.members
+    centre, log_width = y[start + k // 2, each], np.log(widths[start, each])
+    points = []
+    for i, j in permutations(shapes[:6], 2):
+        if domains[j] == positive:
+            points.append(u := first.copy())
+            u[i], u[j] = Program([domains[i].unconstrain(V)], [V]).first(centre), log_width
+    return [np.where(np.isfinite(u), u, first) for u in points]
 
 
 def sized_points(design: Design, sizes: Array, count: int) -> Array:

@@ -23,7 +23,7 @@ def integrate_condensed(
     likelihood: Likelihood, prior: Density, chart: Chart, tolerance: float | None
 ) -> Marginals | None:
     """Integrate over a few hundred pseudo-observations, or return None if they will not serve."""
-    if (short := likelihood.memo.get("condensed", lambda: condensed(likelihood))) is None:
+    if (short := condensed(likelihood)) is None:
         return None
     target = Target(short, prior, chart)
     peak, others, failures = locate(target, likelihood)
@@ -33,7 +33,8 @@ def integrate_condensed(
     w = peak.x.T + np.hstack([0 * basis[:, :1], basis, -basis])
     u = stack(chart.to_u(*w), w[0].shape)[:, :, None]
     true, rough = (each(likelihood.members, u) for each in (likelihood, short))
-    misfit = np.ptp((true - rough)[(true > -np.inf) | (rough > -np.inf)])
+    gaps = (true - rough)[(true > -np.inf) | (rough > -np.inf)]
+    misfit = np.ptp(gaps) if len(gaps) > len(w) else np.inf
     if not misfit < _WORST_MISFIT + 1e-14 * np.abs(true[0, 0]):
         return None
     result = integrate_located(target, peak, None, {}, tolerance)

@@ -92,7 +92,7 @@ def integrate_located(
         _texture(target),
         others and others[:, members].permuted(order),
         cheap=target.smooth and len(likelihood.weights) * len(members) <= 200,
-        budget=max(_budget(target, located), _LAST_RESORT * last_resort),
+        budget=_budget(target, located, last_resort),
     )
     curves = nested.marginal()
     # The normal approximation may have overstated the mass, and so the error that is allowed.
@@ -113,18 +113,19 @@ def integrate_located(
         def tilted(members: Array, w: Points) -> Array:
             return np.asarray(function(members, w, strict=True) + tilt(w[0]))
 
-        patient = replace(nested, function=tilted, budget=max(nested.budget, _LAST_RESORT))
+        patient = replace(nested, function=tilted, budget=_budget(target, located, True))
         return patient.marginal(curves.log_mass, far=True)
 
     distribution = Interpolated(curves, chart.quantity.scale, error[good], reweighted)
     return Marginals(members[good], distribution, failures, QUADRATURE, curves.log_mass)
 
 
-def _budget(target: Target, peak: Peak) -> float:
+def _budget(target: Target, peak: Peak, last_resort: bool) -> float:
     """Return the evaluations, about two seconds' worth, after which another route is better."""
     d, rows = len(target.chart.w), len(target.likelihood.weights)
-    if not target.likelihood.design.identical and has_walls(target):  # sampling does no better
-        return max(_BUDGETS[d], _LAST_RESORT)
+    # Sampling does no better than quadrature against the walls of a regression.
+    if last_resort or (not target.likelihood.design.identical and has_walls(target)):
+        return max(max(_BUDGETS[d], _LAST_RESORT) / (1 + rows / 100), _BUDGETS[2])
     searching = d < 3 and not target.chart.linear  # each point costs a root search
     most = _BUDGETS[1] if searching else max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
     hopeful = peak.converged.any() and not barely_proper(target.likelihood, target.prior)

@@ -25,7 +25,9 @@ _RADII = np.array([6.0, 24.0, 96.0])
 def needs_newton(target: Target) -> bool:
     """Say whether a search from many starts, by differences, is too costly and can be avoided."""
     likelihood = target.likelihood
-    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and len(likelihood.weights) < _MANY_ROWS
+    linear = likelihood.design.space is not likelihood.design.model.space  # so rarely multimodal
+    many = linear and len(likelihood.weights) >= _MANY_ROWS
+    few = len(target.chart.w) <= _MOST_FOR_DIFFERENCES and not many
     return not few and likelihood.smooth and not has_walls(target)
 
 
@@ -36,7 +38,7 @@ def search(target: Target) -> tuple[Peak, Peak | None, dict[int, ObjbayesError]]
         peak, others, failures = locate(target)
     else:
         peak, others = newton(target), None
-        directions = _divergences(target, peak)
+        directions = _divergences(target, peak) | probe_placed(likelihood, target.prior, peak.value)
         failures = {member: improper(target.prior, text) for member, text in directions.items()}
     scarce = len(likelihood.weights) <= _FEW_ROWS_EACH * len(target.chart.w)
     for member in map(int, np.flatnonzero(np.isfinite(peak.value))):

@@ -12,7 +12,7 @@ from objbayes.numerics.arrays import quietly, scatter, stack
 from objbayes.numerics.symbolic import Expr, constant, derivative
 from objbayes.numerics.symbolic.expression import square
 from objbayes.numerics.symbolic.functions import asinh, exp, log, log1p
-from objbayes.priors.density import Density
+from objbayes.priors.density import Density, function_prior
 
 SPREAD = 2.0  # the standard deviation of each shape, on a logarithmic scale
 
@@ -39,7 +39,7 @@ def proper_shapes_prior(design: Design) -> Density:
 
 
 def resolution_prior(likelihood: Likelihood, _: object = None) -> Density:
-    """Return `proper_shapes_prior`, fading out at scales finer than the data resolve.
+    """Return the model's own alternative or `proper_shapes_prior`, fading out at tiny scales.
 
     With ties and heavy tails the likelihood is unbounded as the scale goes to 0. The factor
     exp(-(r / scale)^2), with r the standard deviation of rounding to the smallest gap between the
@@ -47,6 +47,8 @@ def resolution_prior(likelihood: Likelihood, _: object = None) -> Density:
     """
     design = likelihood.design
     base, symmetry = proper_shapes_prior(design), design.model.law.symmetry
+    if own := list(design.model.alternatives.items()):
+        base = function_prior(design, own[0][1], own[0][0])
     gaps = np.diff(np.unique(likelihood.z))
     log_scale: Expr = symmetry.log_scale[0]
     if design.model.law.form.is_vector or log_scale.value is not None or len(gaps) < 2:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from objbayes.errors import DataError, NoPriorError
+from objbayes.models.condensed import condensed
 from objbayes.models.form import Form
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
@@ -25,8 +26,10 @@ def wasserman_prior(likelihood: Likelihood, quantity: Quantity) -> Density:
     """Return Jeffreys' prior, times the probability that no needed component is empty."""
     u, base = likelihood.design.space.u, in_likelihood(likelihood)[1]
 
+    rows = condensed(likelihood) or likelihood  # the factor is a smooth sum over them
+
     def factor(u: Array) -> Array:
-        return _log_retained(likelihood, likelihood.members, u[:, :, None])[:, 0]
+        return _log_retained(rows, likelihood.members, u[:, :, None])[:, 0]
 
     return replace(base, log=base.log + direct(factor, len(u))(*u))
 
