@@ -93,8 +93,19 @@ def many(name, count):
     return Row(f"{name}, by= with {count:,} groups", ours, "a loop of fits", count * each)
 
 
+def proportions(count=1000):
+    """Time `by=` on binomial groups that each have their own number of trials."""
+    rng = np.random.default_rng(0)
+    trials = rng.integers(1, 5000, count)
+    y = rng.binomial(trials, 0.3)
+    each = warm(lambda i: ob.fit("binomial", [y[i]], trials=trials[i])["p"].interval(), 30)
+    ours = warm(lambda _: ob.fit("binomial", y, trials=trials, by=range(count))["p"].interval(), 3)
+    return Row(f"binomial, by= with {count:,} own trials", ours, "a loop of fits", count * each)
+
+
 def run():
     yield from questions()
     yield many("censored Weibull", 1000)
-    yield many("linear model", 200)
+    yield many("linear model", 1000)
+    yield proportions()
     yield from growth()

@@ -5,6 +5,7 @@ import numpy as np
 from objbayes.models.censored_information import scheme_root
 from objbayes.models.design import Design
 from objbayes.models.layouts import Regression
+from objbayes.models.model import Model
 from objbayes.models.row_information import closed_root
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Program
@@ -58,6 +59,17 @@ def _compressed(design: Design) -> Array:
     return out.reshape(-1, *design.loadings.shape[1:])
 
 
+def row_roots(model: Model, given: Array) -> tuple[Array, Array]:
+    """Return one observation's roots (P, m, k) and their errors, at its u and covariates."""
+    if (closed := closed_root(model)) is None:
+        return model.law.information_root(given)
+    form = model.law.form
+    entries = [scale * x for scale, vector in closed.rows for x in vector]
+    program = model.memo.get("closed root", lambda: Program(entries, form.inputs[len(form.z) :]))
+    root = stack(program(*given), given[0].shape).T.reshape(given.shape[1], len(closed.rows), -1)
+    return root, np.where(np.isfinite(root).all((1, 2)), 1e-14, np.inf)
+
+
 def _by_rows(design: Design, u: Array) -> tuple[Array, Array]:
     model, given = design.model, design.given(u)
     rows, count = given.shape[1:]
@@ -66,16 +78,8 @@ def _by_rows(design: Design, u: Array) -> tuple[Array, Array]:
         root, error = scheme_root(
             model, flat, design.scheme.rows(np.repeat(np.arange(rows), count))
         )
-    elif (closed := closed_root(model)) is not None:
-        form = model.law.form
-        entries = [scale * x for scale, vector in closed.rows for x in vector]
-        program = model.memo.get(
-            "closed root", lambda: Program(entries, form.inputs[len(form.z) :])
-        )
-        root = stack(program(*flat), flat[0].shape).T.reshape(rows * count, len(closed.rows), -1)
-        error = np.where(np.isfinite(root).all((1, 2)), 1e-14, np.inf)
     else:
-        root, error = model.law.information_root(flat)
+        root, error = row_roots(model, flat)
     root = root.reshape(rows, count, *root.shape[1:]) @ design.loadings[:, None]
     root *= np.sqrt(1.0 if design.counts is None else design.counts[:, None, None, None])
     d = len(u)

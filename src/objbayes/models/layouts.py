@@ -39,9 +39,14 @@ class Layout:
         self.names: dict[str, str] = {}  # of each coefficient: as a column, and as a parameter
 
     @property
+    def meaning(self) -> tuple[Any, ...]:
+        """What two layouts share if their names and settings mean the same."""
+        return self.description, str(self.link), *self.settings
+
+    @property
     def key(self) -> tuple[Any, ...]:
         """What, besides its arrays, tells one design from another."""
-        return self.description, str(self.link), *self.settings
+        return self.meaning
 
     def space(self) -> Space:
         """Return a new space of all the parameters."""
@@ -131,9 +136,12 @@ class Regression(Layout):
         self.names = {name: f"coef[{name}]" if name in taken else name for name in encoder.names}
 
     @property
+    def meaning(self) -> tuple[Any, ...]:
+        return *super().meaning, *self.names, repr((self.encoder.levels, self.encoder.state))
+
+    @property
     def key(self) -> tuple[Any, ...]:
-        state = repr((self.encoder.levels, self.encoder.state))
-        return *super().key, *self.names, self.transform.tobytes(), state
+        return *self.meaning, self.transform.tobytes()
 
     def space(self) -> Space:
         predicted = self.model.space.names[self.link.index]

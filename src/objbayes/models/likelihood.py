@@ -216,13 +216,16 @@ class Likelihood:
 
     def derivatives(self, members: Array, u: Array) -> tuple[Array, Array]:
         """Return the gradient (L, d) and the Hessian (L, d, d) at points u of shape (L, d)."""
+        most = max(_MOST_ITEMS // (len(self.weights) * self.design.loadings[0].size), 1)
+        if len(u) <= most:
+            return self._derivatives(members, u)
+        starts = range(0, len(u), most)
+        blocks = (self._derivatives(members[i : i + most], u[i : i + most]) for i in starts)
+        gradient, hessian = map(np.concatenate, zip(*blocks, strict=True))
+        return gradient, hessian
+
+    def _derivatives(self, members: Array, u: Array) -> tuple[Array, Array]:
         loadings, k = self.design.loadings, len(self.design.model.space)
-        most = max(_MOST_ITEMS // (len(self.weights) * loadings[0].size), 1)
-        if len(u) > most:
-            starts = range(0, len(u), most)
-            blocks = (self.derivatives(members[i : i + most], u[i : i + most]) for i in starts)
-            gradient, hessian = map(np.concatenate, zip(*blocks, strict=True))
-            return gradient, hessian
         parts = self.term.derivatives(*self.by_row(members, u.T))
         rows = stack(parts, (len(self.weights), len(u))) * self.weights[:, None]
         if len(loadings) == 1:

@@ -61,7 +61,7 @@ def shortcut(design: Design, rule: str, quantity: Quantity) -> Density | None:
     if rule == "reference" and isinstance(design.layout, Groups) and not _is_timed(design):
         _require_factors(design, quantity)
     if is_flat(design):
-        return _flat_jeffreys(design) if rule == "jeffreys" else _flat_reference(design, quantity)
+        return _flat_jeffreys(design) if rule == "jeffreys" else flat_reference(design, quantity)
     if not (_is_timed(design) or _is_varied(design)) or not is_regular(design):
         return None
     if rule == "jeffreys" or len(design.space) == 1:
@@ -100,8 +100,11 @@ def _flat_jeffreys(design: Design) -> Density:
     return Density("jeffreys", log, error=TABLE_ERROR)
 
 
-def _flat_reference(design: Design, quantity: Quantity) -> Density | None:
-    """Reduce a contrast, or a common parameter, to its counterpart in one sample."""
+def flat_reference(design: Design, quantity: Quantity) -> Density | None:
+    """Reduce a contrast, or a common parameter, to its counterpart in one sample.
+
+    The result does not depend on the values of the covariates.
+    """
     layout, u, model = design.layout, design.space.u, design.model
     assert isinstance(layout, Regression)
     p, sample = len(layout.names), Design.sample(model)
