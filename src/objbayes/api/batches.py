@@ -36,7 +36,7 @@ _MOST_LOADINGS = 2000  # of a design that is stacked with others
 _WORST_CONDITION = 1e9  # of a member's coefficients, in the coordinates of the first
 _ROUNDING = 1e-4  # of the log likelihood's slope, per standard deviation
 # Standard deviations from the mode at which priors are compared, and concavity is checked.
-_NEAR = np.array([-5.0, -1.0, 1.0, 5.0])
+_NEAR = np.array([-5.0, 0.0, 5.0])
 _FAR = np.sinh(np.arange(-6.0, 7.0))
 
 
@@ -127,13 +127,17 @@ def _stacked(parts: Sequence[Likelihood]) -> Likelihood:
 
 
 def _kind_of_design(likelihood: Likelihood) -> Hashable:
-    """Return what data sets must share to be a `Stack`, or None if this one cannot join any."""
+    """Return what data sets must share to be a `Stack`, or None if this one cannot join any.
+
+    Their numbers of rows are within a factor of two, since the short ones are padded.
+    """
     design, layout = likelihood.design, likelihood.design.layout
     if layout is None or isinstance(layout, Groups) or design.scheme or not likelihood.complete:
         return None
-    if design.loadings.size > _MOST_LOADINGS or not (len(design.space) == 1 or is_flat(design)):
+    rows, d = len(likelihood.weights), len(design.space)
+    if rows < d or design.loadings.size > _MOST_LOADINGS or not (d == 1 or is_flat(design)):
         return None
-    return design.model, layout.meaning, (len(likelihood.weights) - 1).bit_length()
+    return design.model, layout.meaning, (rows - 1).bit_length()
 
 
 @quietly
