@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import objbayes as ob
-from objbayes.api import many, rules
+from objbayes.api import batches, rules
 from objbayes.numerics.symbolic import Program
 
 
@@ -26,9 +26,9 @@ def test_a_thousand_groups_take_a_few_batches(censored, monkeypatch):
     sizes = np.append(rng.integers(8, 12, 997), [1, 1, 1])
     y, site = rng.weibull(2, sizes.sum()), np.repeat(np.arange(1000), sizes)
     event = (y < 1.5) | (not censored)
-    batches, singles = counted(monkeypatch, many, "marginals"), counted(monkeypatch, ob.Fit, "_of")
+    joint, singles = counted(monkeypatch, batches, "marginals"), counted(monkeypatch, ob.Fit, "_of")
     found = ob.fit("weibull", y, event=event, by=site)["shape"]
-    assert len(batches) <= 10 and len(singles) == 3
+    assert len(joint) <= 10 and len(singles) == 3
     assert list(found.failures) == ["997", "998", "999"]
     alone = ob.fit("weibull", y[site == 500], event=event[site == 500])["shape"]
     assert_allclose(found.interval()[:, 500], alone.interval(), rtol=1e-4)
