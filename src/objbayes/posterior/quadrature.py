@@ -23,7 +23,7 @@ from objbayes.priors.density import Density
 
 QUADRATURE = "quadrature"
 MOST_PARAMETERS = 4
-WORST_ERROR = 5e-3
+WORST_ERROR = 1e-3
 # By the number of coordinates:
 _BUDGETS = {1: 1.5e5, 2: 4e5, 3: 1.2e6, 4: 1.2e7}
 _TOLERANCES = {1: 1e-7, 2: 2e-6, 3: 1e-5, 4: 1e-4}
@@ -99,7 +99,8 @@ def integrate_located(
     loose = curves.relative_error > 30 * nested.accuracy.tolerance
     if loose.any() and (loose & (nested.rough_log_mass > curves.log_mass + 2)).any():
         curves = nested.marginal(np.fmin(curves.log_mass, nested.rough_log_mass))
-    error = np.where(nested.exhausted, np.inf, curves.relative_error + prior.error + 1e-9)
+    resolution = 1e-9 + 4e-16 * np.abs(curves.centre) / curves.scale  # of floating point
+    error = np.where(nested.exhausted, np.inf, curves.relative_error + prior.error + resolution)
     good = ~curves.open.any(0) & (error < WORST_ERROR + prior.error)
     for i in np.flatnonzero(~good):
         sides = curves.open[:, i] & ~nested.exhausted[i]
