@@ -44,10 +44,12 @@ def test_derived_quantities_match_a_dense_grid(name, quantity, censored):
     assert np.abs(found - LEVELS).max() <= marginal.error + 2 * doubt
 
 
-@pytest.mark.parametrize("unit", [2e-5, 3e4])
-def test_a_tail_area_of_a_scale_family_ignores_the_units(unit):
+@pytest.mark.parametrize("unit", [1e-12, 2e-5, 3e4, 1e12])
+@pytest.mark.parametrize("name", ["gamma", "inverse_gaussian", "gpd"])
+def test_a_tail_area_of_a_scale_family_ignores_the_units(name, unit):
     y = SOURCES["gamma"](shape=2, rate=1).ppf((np.arange(9) + 0.5) / 9)
-    plain, scaled = (ob.fit("inverse_gaussian", y * c)[f"cdf({3.1 * c})"] for c in (1, unit))
+    plain, scaled = (ob.fit(name, y * c)[f"cdf({3.1 * c})"] for c in (1, unit))
+    assert scaled.method == plain.method
     assert np.abs(scaled.cdf(plain.ppf(LEVELS)) - LEVELS).max() <= plain.error + scaled.error
 
 

@@ -180,6 +180,9 @@ def _keeps_sign(space: Space, slope: Expr, i: int) -> bool:
     cloud, steps = 2.5 * scatter(len(space), 24), np.linspace(-2.6, 2.7, 25)[:, None]
     # A coordinate that is not on a log scale may turn anywhere, depending on its units.
     line = np.sinh(steps if space.domains[i].transformed else np.vstack([steps, 26 * steps]))
-    values = Program([slope], space.u)(*cloud[:i], line, *cloud[i + 1 :])[0]
+    program = Program([slope], space.u)
+    values = program.first(*cloud[:i], line, *cloud[i + 1 :])
+    if not (np.abs(values) > 0).any():  # a tail area is flat until the scale nears the data's units
+        values = program.first(*cloud[:i], np.arange(-100.3, 100)[:, None], *cloud[i + 1 :])
     rises, falls = (values > 0).any(0), (values < 0).any(0)
     return bool((rises | falls).any() and not (rises & falls).any())

@@ -6,6 +6,7 @@ it with SciPy. The body serves only where a model has to be compiled by XLA.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,58 +14,63 @@ from jax.scipy.special import betainc, gammainc, gammaincc, gammaln, log_ndtr
 from jax.typing import ArrayLike
 
 
-@jax.jit
+def _named(function: Callable[..., Any]) -> Callable[..., jax.Array]:
+    """Apply `jax.jit`, whose own result has no type."""
+    return jax.jit(function)
+
+
+@_named
 def log1p_ratio(z: ArrayLike, a: ArrayLike) -> jax.Array:
     """Return log(1 + a z) / a, which is z at a = 0."""
     x = jnp.multiply(a, z)
-    return z * jnp.where(x == 0, 1.0, jnp.log1p(jnp.maximum(x, -1)) / x)
+    return jnp.where(x == 0, z, jnp.log1p(jnp.maximum(x, -1)) / a)
 
 
-@jax.jit
+@_named
 def expm1_ratio(s: ArrayLike, a: ArrayLike) -> jax.Array:
     """Invert `log1p_ratio`."""
     x = jnp.multiply(a, s)
-    return s * jnp.where(x == 0, 1.0, jnp.expm1(x) / x)
+    return jnp.where(x == 0, s, jnp.expm1(x) / a)
 
 
-@jax.jit
+@_named
 def betaln(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """Return the logarithm of the beta function."""
     return gammaln(a) + gammaln(b) - gammaln(jnp.add(a, b))
 
 
-@jax.jit
+@_named
 def log_lower_gamma(a: ArrayLike, t: ArrayLike) -> jax.Array:
     """Return the log cdf at exp(t) of the gamma distribution with shape `a` and rate 1."""
     return jnp.log(gammainc(a, jnp.exp(t)))
 
 
-@jax.jit
+@_named
 def log_upper_gamma(a: ArrayLike, t: ArrayLike) -> jax.Array:
     """Return the log of its upper tail."""
     return jnp.log(gammaincc(a, jnp.exp(t)))
 
 
-@jax.jit
+@_named
 def log_beta_cdf(a: ArrayLike, b: ArrayLike, t: ArrayLike) -> jax.Array:
     """Return the log cdf of the beta distribution at expit(t)."""
     return jnp.log(betainc(a, b, jax.nn.sigmoid(t)))
 
 
-@jax.jit
+@_named
 def log_t_cdf(df: ArrayLike, x: ArrayLike) -> jax.Array:
     """Return the log cdf of Student's t distribution."""
     tail = betainc(jnp.divide(df, 2), 0.5, 1 / (1 + jnp.square(x) / df)) / 2
     return jnp.where(jnp.less(x, 0), jnp.log(tail), jnp.log1p(-tail))
 
 
-@jax.jit
+@_named
 def log_mills_ratio(x: ArrayLike) -> jax.Array:
     """Return the log of the standard normal's upper tail over its density."""
     return log_ndtr(jnp.negative(x)) + (jnp.square(x) + math.log(2 * math.pi)) / 2
 
 
-@jax.jit
+@_named
 def log_difference(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """Return log(exp(a) - exp(b))."""
     return jnp.log(-jnp.expm1(jnp.subtract(b, a))) + a
@@ -79,19 +85,19 @@ def _bisect(log_cdf: Callable[..., jax.Array], *args: ArrayLike) -> jax.Array:
     return jnp.sinh(jax.lax.fori_loop(0, 64, halve, jnp.zeros(p.shape)))
 
 
-@jax.jit
+@_named
 def log_gamma_quantile(a: ArrayLike, p: ArrayLike) -> jax.Array:
     """Invert `log_lower_gamma`, at the probability `p`."""
     return _bisect(log_lower_gamma, a, p)
 
 
-@jax.jit
+@_named
 def logit_beta_quantile(a: ArrayLike, b: ArrayLike, p: ArrayLike) -> jax.Array:
     """Invert `log_beta_cdf`, at the probability `p`."""
     return _bisect(log_beta_cdf, a, b, p)
 
 
-@jax.jit
+@_named
 def t_quantile(df: ArrayLike, p: ArrayLike) -> jax.Array:
     """Invert `log_t_cdf`, at the probability `p`."""
     return _bisect(log_t_cdf, df, p)

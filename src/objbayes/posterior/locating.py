@@ -36,8 +36,8 @@ def locate(target: Target, whole: Likelihood | None = None) -> Located:
     for member, direction in probe_corners(target, likelihood.members, peak).items():
         failures.setdefault(member, improper(prior, direction))
     failures |= {member: improper(prior, direction) for member, direction in placed.items()}
-    for member in np.flatnonzero(~np.isfinite(peak.value)):
-        failures[int(member)] = AccuracyError(
+    for member in np.flatnonzero(~np.isfinite(peak.value)).tolist():
+        failures[member] = AccuracyError(
             "No parameter values were found at which the data have positive posterior density. "
             "Check that the data lie in the model's support, and that the prior allows them."
         )

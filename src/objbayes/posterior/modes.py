@@ -18,9 +18,9 @@ def first_modes(target: Target) -> tuple[Peak, Peak | None]:
     likelihood, chart = target.likelihood, target.chart
     members, law = likelihood.members, likelihood.design.model.law
     if (short := condensed(likelihood)) is not None:  # search there, and finish on the whole
-        best, rest = first_modes(Target(short, target.prior, chart))
-        found = best[None] if rest is None else rest
-        target.settle(members, stack(chart.to_u(*best.x.T)), np.full(1, -np.inf))
+        highest, rest = first_modes(Target(short, target.prior, chart))
+        found = highest[None] if rest is None else rest
+        target.settle(members, stack(chart.to_u(*highest.x.T)), np.full(1, -np.inf))
         return climb_from(target, members, np.moveaxis(found.x, -1, 0), found.basis)
     plain = len(law.symmetry.generators) == len(chart.w) and not likelihood.walled
     u, steps = candidates(likelihood, wide=not plain)

@@ -18,7 +18,7 @@ _UFUNCS: dict[Any, np.ufunc] = {
 
 
 def _ufunc(node: Expr) -> np.ufunc | None:
-    function = node.op and _UFUNCS.get(node.op.evaluate, node.op.evaluate)
+    function = _UFUNCS.get(node.op.evaluate, node.op.evaluate) if node.op else None
     return function if isinstance(function, np.ufunc) else None
 
 
