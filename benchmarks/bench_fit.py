@@ -1,4 +1,4 @@
-"""One sample: warm intervals on new data, a model's first use, large samples and whole processes."""
+"""One sample: warm intervals on new data, a first use, large samples and whole processes."""
 
 import jax.numpy as jnp
 import numpy as np

@@ -71,7 +71,8 @@ def derive(
         if likelihood is None:
             raise ModelError(f"The {rule} prior depends on the data. Pass them as data=.")
         return function_of(rule)(likelihood, quantity, **options)
-    if rule in QUANTITY_RULES and not options and (offset := find_offset(design, quantity)):
+    offset = design.memo.get(("offset", quantity), lambda: find_offset(design, quantity))
+    if offset and rule in QUANTITY_RULES and not options:
         try:
             standard = derive(design, rule, offset.standard)
         except NoPriorError as refusal:

@@ -64,6 +64,11 @@ class Chart:
         """The maps from each of w to the value that it stands for."""
         return [self.quantity.scale, *(Scale.of(self.space.domains[i]) for i in self.kept)]
 
+    @cached_property
+    def logarithmic(self) -> Array:
+        """Say which of w are logarithms or logits, and so the same in any units up to a shift."""
+        return np.array([scale.low > -np.inf or scale.high < np.inf for scale in self.scales])
+
     def from_u(self, expression: Expr) -> Expr:
         """Rewrite an expression of u as one of w."""
         return substitute(expression, self._in_w)

@@ -103,9 +103,12 @@ class Model:
     @property
     def law(self) -> Law:
         """The traced and checked distribution of one observation."""
+        return self.memo.get("law", self._trace)
+
+    def _trace(self) -> Law:
         from objbayes.models.law import Law
 
-        return self.memo.get("law", lambda: Law(self))
+        return Law(self)
 
     def fix(self, **values: float) -> Model:
         """Return the model with some parameters or covariates held at known values."""

@@ -5,7 +5,6 @@ long. A set of points is a sequence with one array per coordinate; the arrays br
 """
 
 from collections.abc import Callable, Sequence
-from functools import wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,13 +19,7 @@ _R = TypeVar("_R")
 
 def quietly(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Silence floating-point warnings: far tails overflow by design, and results are checked."""
-
-    @wraps(function)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        with np.errstate(all="ignore"):
-            return function(*args, **kwargs)
-
-    return wrapper
+    return np.errstate(all="ignore")(function)
 
 
 def stack(parts: Points, shape: tuple[int, ...] | None = None) -> Array:

@@ -24,6 +24,7 @@ def _gauss(count: int) -> tuple[Array, Array]:
 
 
 _GAUSS, _WEIGHTS = _gauss(5)
+_GAUSS_AND_END = np.append(_GAUSS, 1.0)[:, None, None]
 
 
 def stretch(t: Any) -> Any:
@@ -243,9 +244,12 @@ class Curves:
         share = np.fmin(np.fmax(rest / self.mass[piece], 0), 1)
         t = low + width * np.minimum(np.log1p(share * np.expm1(slope)) / slope, 1)
         for _ in range(30):
-            step = (self._between(low, t, piece) - rest) / np.exp(self._log(t, piece))
+            density = np.exp(self._log(low + (t - low) * _GAUSS_AND_END, piece))
+            step = ((t - low) * (density[:-1] * _WEIGHTS[:, None, None]).sum(0) - rest) / density[
+                -1
+            ]
             moved = np.fmin(np.fmax(t - step, low), low + width)
-            done, t = (np.abs(moved - t) <= 1e-5 * width).all(), moved
+            done, t = (np.abs(moved - t) <= 5e-5 * width).all(), moved
             if done:
                 break
         for side, mass in enumerate((target, (1 - p) * self.total)):

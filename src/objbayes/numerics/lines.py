@@ -71,20 +71,22 @@ def refine(
     for remaining in range(45, -1, -1):
         curves = Curves(nodes, found.centre, found.scale, 2 * accuracy.depth)
         tolerance = allowed_error(curves.log_mass, allowance[curves.lines], accuracy.tolerance)
+        split, alive = _doubtful(curves, tolerance, accuracy), _unfinished_tails(curves, accuracy)
+        if not (remaining and (split.any() or alive.any())):
+            break
         # Give up on a line whose error has stopped falling as nodes are added: it is noise.
         count = curves.last - curves.first
         error = np.add.reduceat(curves.error, curves.first) / curves.total
         gained = curves.lines[better := ~(error > 0.3 * least[curves.lines])]
         least[gained], spent[gained] = error[better], count[better]
-        split = _doubtful(curves, tolerance, accuracy)
         local = np.add.reduceat(split, curves.first, dtype=int) < 0.12 * count  # as at a spike
         hungry = (local | (count < 2.5 * spent[curves.lines] + 120)) & (count < _MOST_NODES)
         splits, stale = _splits(curves, split & hungry[curves.owner])
-        growth = _extensions(curves, accuracy, hungry)
+        growth = _extensions(curves, accuracy, alive & hungry)
         line, t, notes = (
             np.concatenate(pair, axis=-1) for pair in zip(splits, growth, strict=True)
         )
-        if not line.size or not remaining:
+        if not line.size:
             break
         busy = np.zeros(len(found.centre), dtype=bool)
         busy[line] = True
@@ -156,17 +158,20 @@ def _splits(curves: Curves, split: Array) -> tuple[tuple[Array, Array, Array], A
     return (nodes.line[piece], t, notes), stale
 
 
-def _extensions(curves: Curves, accuracy: Accuracy, hungry: Array) -> tuple[Array, Array, Array]:
-    """Choose new nodes beyond the ends of lines whose tails are not yet negligible."""
-    nodes = curves.nodes
+def _unfinished_tails(curves: Curves, accuracy: Accuracy) -> Array:
+    """Say which ends, of shape (2, lines), are not yet negligible and may be followed further."""
     ends = np.array([curves.first, curves.last])
     height = curves.height[ends]
     rising = (height > curves.height[ends + np.array([[1], [-1]])]) & (height > -2 * accuracy.depth)
-    wanted = (
-        ((height > -accuracy.depth) | rising) & (np.abs(nodes.t[ends]) < accuracy.reach) & hungry
-    )
+    reachable = np.abs(curves.t[ends]) < accuracy.reach
+    return np.asarray(((height > -accuracy.depth) | rising) & reachable)
+
+
+def _extensions(curves: Curves, accuracy: Accuracy, wanted: Array) -> tuple[Array, Array, Array]:
+    """Choose new nodes beyond the ends that are `wanted`."""
+    nodes = curves.nodes
     side, line = np.nonzero(wanted)
-    end = ends[side, line]
+    end = np.array([curves.first, curves.last])[side, line]
     inside = end + 1 - 2 * side
     spacing = nodes.t[end] - nodes.t[inside]
     length = np.clip(np.abs(spacing), 0.45, 1 + np.abs(nodes.t[end]) / 8)
@@ -174,9 +179,8 @@ def _extensions(curves: Curves, accuracy: Accuracy, hungry: Array) -> tuple[Arra
     trend = (nodes.values[1:, end] - nodes.values[1:, inside]) / spacing
     notes = nodes.values[1:, None, end] + trend[:, None] * step * (np.abs(spacing) > 0.2)
     # Stop where the present slope says that the tail will have become negligible.
-    before = height[side, line] + (step - step[0]) / spacing * (
-        height[side, line] - curves.height[inside]
-    )
+    height = curves.height[end]
+    before = height + (step - step[0]) / spacing * (height - curves.height[inside])
     keep = ~(before < -accuracy.depth) | (_STRIDES[0] == _STRIDES)
     return (
         np.broadcast_to(nodes.line[end], step.shape)[keep],

@@ -22,13 +22,13 @@ class Memo:
     def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
         """Return the result stored under `key`, calling `make` in one thread if there is none."""
         with self._lock:
-            if key in self._results:
+            if (result := self._results.get(key, self)) is not self:
                 self._results.move_to_end(key)
-                return self._results[key]  # type: ignore[no-any-return]
+                return result  # type: ignore[no-any-return]
             making = self._making.setdefault(key, RLock())
         try:
             with making:
-                if (result := self._results.get(key, making)) is making:
+                if (result := self._results.get(key, self)) is self:
                     result = make()
                 with self._lock:
                     self._results[key] = result

@@ -35,7 +35,7 @@ def first_modes(target: Target) -> tuple[Peak, Peak | None]:
     basis = np.zeros((*u[0].shape, len(u), len(u)))
     basis[..., 0, :] = np.moveaxis(gradient * steps[:, None], 0, -1)
     basis[..., range(1, len(u)), chart.kept] = steps[chart.kept].T
-    return climb_from(target, members, w, np.nan_to_num(basis, nan=1.0, posinf=1.0, neginf=1.0))
+    return climb_from(target, members, w, np.where(np.isfinite(basis), basis, 1.0))
 
 
 def climb_from(target: Target, members: Array, w: Array, basis: Array) -> tuple[Peak, Peak | None]:

@@ -70,7 +70,7 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
         return found
     size = np.abs(likelihood.design.model.law.form.to_y(likelihood.z)).max((0, 1))[members]
     limit = 150 + 2 * np.abs(np.log(np.where(size > 0, size, 1.0)))
-    beyond = _on_log_scale(chart) & (np.abs(peak.x) > limit[:, None])
+    beyond = chart.logarithmic & (np.abs(peak.x) > limit[:, None])
     if not any(chart.quantity.v is u for u in chart.space.u):
         beyond[:, 0] = False  # a derived quantity may truly be that extreme
     lost = {int(i): limit_of(chart, peak.x[i] * beyond[i]) for i in np.flatnonzero(beyond.any(1))}
@@ -81,7 +81,7 @@ def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     count, d = peak.x.shape
     directions, sd = _directions(d), np.linalg.norm(peak.basis, axis=-1).T
     # Coordinates on a log scale take equal steps, as their ridges tend to have slope 1.
-    logs = _on_log_scale(target.chart)
+    logs = target.chart.logarithmic
     unit = np.where((directions * logs).T[:, :, None] != 0, sd[:, None], np.inf).min(0)
     unit = np.maximum(unit, 0.01)
     steps = directions.T[:, :, None] * np.where(
@@ -126,7 +126,7 @@ def probe_frontier(target: Target, members: Array, peak: Peak) -> dict[int, str]
     """Find searches that climbed far along a log scale, and stopped only because rounding did."""
     chart, count = target.chart, len(members)
     start = stack(chart.to_w(*candidates(target.likelihood, wide=False)[0][:, 0]))[:, members]
-    travel = np.where(_on_log_scale(chart)[:, None], peak.x.T - start, 0.0)
+    travel = np.where(chart.logarithmic[:, None], peak.x.T - start, 0.0)
     travel[~(np.abs(travel) > 12)] = 0
     far = np.arange(count)[travel.any(0)]
     if not far.size:
@@ -145,14 +145,16 @@ def probe_corners(target: Target, members: Array, peak: Peak) -> dict[int, str]:
 
     A density there that dwarfs the mode's grows without limit in a wedge too narrow for the rays.
     """
-    d, logs = peak.x.shape[1], tuple(np.flatnonzero(_on_log_scale(target.chart)))
+    d, logs = peak.x.shape[1], tuple(np.flatnonzero(target.chart.logarithmic).tolist())
     if not 2 <= len(logs) <= 6:
         return {}
     corners = _corners(d, logs)
     w = peak.x.T[:, None] + corners.T[:, :, None]
     above = target(members, w) > peak.value + 1e6
-    if above.any():  # the cause must be a flattened likelihood, not a prior extrapolated this far
-        above &= np.abs(target.likelihood(members, target.chart.to_u(*w))) < 1e8
+    if not above.any():
+        return {}
+    # The cause must be a flattened likelihood, not a prior extrapolated this far.
+    above &= np.abs(target.likelihood(members, target.chart.to_u(*w))) < 1e8
     return {
         int(i): limit_of(target.chart, corners[above[:, i].argmax()])
         for i in np.flatnonzero(above.any(0))
@@ -165,7 +167,3 @@ def _corners(d: int, logs: tuple[int, ...]) -> Array:
     return np.array(
         [x * a + y * b for a, b in permutations(axes, 2) for x in (1e9, -1e9) for y in (12, -12)]
     )
-
-
-def _on_log_scale(chart: Chart) -> Array:
-    return np.array([scale.low > -np.inf or scale.high < np.inf for scale in chart.scales])

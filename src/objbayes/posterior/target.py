@@ -61,9 +61,9 @@ class Target:
         value = log_likelihood + log_prior
         if self.likelihood.walled:  # outside the support the prior need not be defined
             value[log_likelihood == -np.inf] = -np.inf
-        far = np.False_
+        far, origin = np.False_, self._origin.take(members, axis=1)
         for i, limit in self._logs:
-            far = far | (np.abs(u[i] - self._origin[i, members]) > limit)
+            far = far | (np.abs(u[i] - origin[i]) > limit)
         if far.any():
             if not self.likelihood.walled:
                 value[far & (value == -np.inf) & (log_prior != -np.inf)] = np.nan
