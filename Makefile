@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DATA ?= example:ball_bearings
 
-.PHONY: demo test lint studies exports bench
+.PHONY: demo test lint studies sweep exports bench
 
 demo: $(VENV)/with-run
 	@$(BIN)/objbayes fit $(DATA) --model weibull --of shape --of "quantile(0.1)"
@@ -19,6 +19,9 @@ lint: $(VENV)/with-lint
 
 studies: $(VENV)/with-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto -m study
+
+sweep: $(VENV)/with-test
+	OMP_NUM_THREADS=1 $(BIN)/python tests/core/sweep.py 0 20150
 
 exports: $(VENV)/with-exports
 	$(BIN)/pytest tests/export -m study -s

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from objbayes.api.marginal import check_level
+from objbayes.api.levels import check_level
 from objbayes.api.presentation import Tabular, _flat
 from objbayes.api.prior import QuantityLike
 from objbayes.api.significance import significance_on

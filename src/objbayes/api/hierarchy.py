@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from objbayes.api.marginal import Interval, Marginal, check_level, summary_table
+from objbayes.api.levels import check_level
+from objbayes.api.marginal import Interval, Marginal, summary_table
 from objbayes.api.presentation import HierarchyOutput
 from objbayes.api.storage import recorded
 from objbayes.calibration.experiment import check_count, seed_of

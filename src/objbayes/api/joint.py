@@ -10,7 +10,8 @@ import numpy as np
 
 from objbayes.api import auto, rules
 from objbayes.api.censored import is_truncated, posterior, remarks
-from objbayes.api.marginal import Marginal, check_level
+from objbayes.api.levels import check_level
+from objbayes.api.marginal import Marginal
 from objbayes.api.presentation import JointOutput
 from objbayes.api.prior import Prior, QuantityLike
 from objbayes.api.storage import Stored, recorded

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from objbayes.api.levels import as_probabilities, check_level, interval_ends, interval_heading
 from objbayes.api.presentation import MarginalOutput
-from objbayes.errors import ModelError, unknown_name
+from objbayes.errors import ModelError
 from objbayes.models.likelihood import Likelihood
+from objbayes.models.observations import as_numbers
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, quietly
 from objbayes.output.tables import Table, significant
 from objbayes.posterior.distribution import Distribution
-
-_KINDS = ("equal-tailed", "hpd", "lower", "upper")
 
 
 class Interval(NamedTuple):
@@ -29,14 +29,6 @@ class NamedPrior(Protocol):
 
     rule: str
     notes: tuple[str, ...]
-
-
-def check_level(level: float) -> None:
-    """Refuse a level that is not a probability."""
-    if not isinstance(level, int | float | np.number) or not 0 < level < 1:
-        raise ModelError(
-            f"The level is {level!r}. Give a probability between 0 and 1, such as 0.95."
-        )
 
 
 class Marginal(MarginalOutput):
@@ -58,7 +50,7 @@ class Marginal(MarginalOutput):
         self.error = float(distribution.error[0])
 
     def _apply(self, function: Callable[[Array], Array], x: Any) -> Any:
-        values = np.asarray(x, dtype=float)
+        values = as_numbers(x, f"The values of {self.name}").reshape(np.shape(x))
         result = function(values.reshape(-1, 1)).reshape(values.shape)
         result = np.where(np.isnan(values), np.nan, result)
         return result if values.ndim else float(result)
@@ -81,10 +73,7 @@ class Marginal(MarginalOutput):
 
     def ppf(self, p: Any) -> Any:
         """Return the value that has probability `p` below it."""
-        p = np.asarray(p, dtype=float)
-        if not ((p >= 0) & (p <= 1)).all():
-            raise ModelError(f"ppf takes probabilities from 0 to 1, not {p}.")
-        return self._apply(self.distribution.quantile, p)
+        return self._apply(self.distribution.quantile, as_probabilities(p))
 
     def median(self) -> float:
         """Return the posterior median."""
@@ -127,14 +116,9 @@ class Marginal(MarginalOutput):
         possible range on the other side; or "hpd", the shortest (highest-density) interval.
         `calibrate` corrects each tail's frequentist coverage by simulation, seeded by `rng`.
         """
-        check_level(level)
-        if kind not in _KINDS:
-            raise ModelError(unknown_name("kind of interval", kind, _KINDS))
         if kind == "hpd" and calibrate:
             raise ModelError("An hpd interval cannot be calibrated. Choose another kind.")
-        shares = {"equal-tailed": 0.5, "lower": 1.0, "upper": 0.0}
-        below = self._shortest(level) if kind == "hpd" else shares[kind] * (1 - level)
-        ends = np.array([below, 1.0 if below == 1 - level else below + level])
+        ends = self._shortest(level) if kind == "hpd" else interval_ends(level, kind, "hpd")
         if calibrate:
             ends = self._calibrated_levels(ends, rng)
         return Interval(*self.distribution.quantile(ends[:, None])[:, 0].tolist())
@@ -145,17 +129,15 @@ class Marginal(MarginalOutput):
         return np.asarray(calibrated_levels(self, probabilities, rng))
 
     @quietly
-    def _shortest(self, level: float) -> float:
-        """Return the probability below the shortest interval, by zooming in on it."""
+    def _shortest(self, level: float) -> Array:
+        """Return the probabilities below the ends of the shortest interval, by zooming in on it."""
+        check_level(level)
         below = np.linspace(0, 1 - level, 65)
         for _ in range(6):
-            low, high = self.ppf(
-                [below, np.where(below == 1 - level, 1, np.minimum(below + level, 1))]
-            )
-            best = int(np.fmin(high - low, np.inf).argmin())
-            choice = float(below[best])
+            ends = np.array([below, np.where(below == 1 - level, 1, np.minimum(below + level, 1))])
+            best = int(np.fmin(np.diff(self.ppf(ends), axis=0), np.inf).argmin())
             below = np.linspace(below[max(best - 1, 0)], below[min(best + 1, len(below) - 1)], 17)
-        return choice
+        return ends[:, best]
 
     def to_dict(self, level: float = 0.95, kind: str = "equal-tailed") -> dict[str, Any]:
         """Return the median, an interval and their provenance, as plain Python."""
@@ -185,8 +167,7 @@ def summary_table(
         rows.append([m.name, median, f"({low}, {high})", m.prior.rule, m.method, f"{m.error:.0e}"])
         for note in m.prior.notes:
             notes.setdefault(note, []).append(m.name)
-    label = f"{100 * level:g}% {'' if kind == 'equal-tailed' else kind + ' '}interval"
-    header = ["quantity", "median", label, "prior", "method", "error"]
+    header = ["quantity", "median", interval_heading(level, kind), "prior", "method", "error"]
     return Table(
         title, header, rows, [1], [f"{', '.join(names)}: {note}" for note, names in notes.items()]
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from objbayes.api import auto, rules
-from objbayes.api.marginal import check_level
+from objbayes.api.levels import check_level
 from objbayes.api.plans import as_design
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.api.storage import Stored, recorded

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api.marginal import check_level
+from objbayes.api.levels import as_probabilities, interval_ends, interval_heading
 from objbayes.api.storage import Stored
-from objbayes.errors import ModelError, unknown_name
 from objbayes.numerics.arrays import Array
 from objbayes.output.tables import Table, significant
 from objbayes.posterior.distribution import Distribution
-
-_BELOW = {"equal-tailed": 0.5, "lower": 1.0, "upper": 0.0}
 
 
 @dataclass(frozen=True)
@@ -43,9 +40,7 @@ class Posteriors(Stored):
 
     def ppf(self, p: Any) -> Array:
         """Return quantiles, with the data sets on the last axis."""
-        p = np.asarray(p, dtype=float)
-        if not ((p >= 0) & (p <= 1)).all():
-            raise ModelError(f"ppf takes probabilities from 0 to 1, not {p}.")
+        p = as_probabilities(p)
         out = np.full((p.size, len(self.labels)), np.nan)
         for part in self._parts:
             levels = np.tile(p.reshape(-1, 1), len(part.positions))
@@ -65,11 +60,7 @@ class Posteriors(Stored):
 
     def interval(self, level: float = 0.95, kind: str = "equal-tailed") -> Array:
         """Return the lower and the upper ends of the intervals."""
-        check_level(level)
-        if kind not in _BELOW:
-            raise ModelError(unknown_name("kind of interval for many data sets", kind, _BELOW))
-        below = _BELOW[kind] * (1 - level)
-        return self.ppf([below, 1.0 if kind == "lower" else below + level])
+        return self.ppf(interval_ends(level, kind))
 
     def entries(self, level: float, kind: str) -> list[dict[str, Any]]:
         """Return what `Marginal.to_dict` does for each data set, or its "failure"."""
@@ -111,7 +102,7 @@ def group_table(title: str, results: Sequence[Posteriors], level: float, kind: s
                     f"{entry['error']:.0e}",
                 ]
             )
-    heading = f"{100 * level:g}% {'' if kind == 'equal-tailed' else kind + ' '}interval"
+    heading = interval_heading(level, kind)
     lines = [f"{_listed(list(names))}: {note}" for note, names in notes.items()]
     return Table(
         title, ["group", "quantity", "median", heading, "prior", "error"], rows, [2], lines

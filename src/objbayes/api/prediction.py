@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from objbayes.api.joint import require_density
-from objbayes.api.marginal import Marginal, NamedPrior, check_level
+from objbayes.api.levels import check_level
+from objbayes.api.marginal import Marginal, NamedPrior
 from objbayes.api.storage import Stored
 from objbayes.errors import ModelError, unknown_name
 from objbayes.models.subgroups import part_for

@@ -8,7 +8,8 @@ import numpy as np
 
 from objbayes.api.choice import posterior
 from objbayes.api.fit import Fit
-from objbayes.api.marginal import Interval, Marginal, check_level
+from objbayes.api.levels import check_level
+from objbayes.api.marginal import Interval, Marginal
 from objbayes.api.presentation import Tabular
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, prior
 from objbayes.api.propriety import prior_in_use

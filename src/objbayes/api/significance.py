@@ -10,7 +10,8 @@ from scipy.special import ndtr
 
 from objbayes.api import auto, rules
 from objbayes.api.choice import posterior
-from objbayes.api.marginal import Interval, check_level
+from objbayes.api.levels import as_probabilities, interval_ends
+from objbayes.api.marginal import Interval
 from objbayes.api.presentation import SignificanceOutput
 from objbayes.api.prior import Prior, PriorLike, QuantityLike, explicit_density
 from objbayes.asymptotics import methods
@@ -28,7 +29,6 @@ from objbayes.output.tables import Table, significant
 if TYPE_CHECKING:
     from objbayes.api.fit import Fit
 
-_KINDS = ("equal-tailed", "lower", "upper")
 _ALTERNATIVES = ("two-sided", "less", "greater")
 _ALIASES = {"r": "profile", "r*": "rstar", "lr": "lugannani_rice"}
 _MOST_CHECKED = 4  # parameters, up to which the posterior itself is computed to check propriety
@@ -121,9 +121,6 @@ class Significance(SignificanceOutput):
 
     def ppf(self, p: Any) -> Any:
         """Return the limit that has confidence `p` below it."""
-        p = as_numbers(p, "The probabilities").reshape(np.shape(p))
-        if not ((p >= 0) & (p <= 1)).all():
-            raise ModelError(f"ppf takes probabilities from 0 to 1, not {p}.")
         scale = self._profile.quantity.scale
 
         def limits(p: Array) -> Array:
@@ -131,7 +128,7 @@ class Significance(SignificanceOutput):
             found = self._approximation.quantile(np.where(inside, p, 0.9))
             return np.where(inside, found, np.where(p > 0, scale.high, scale.low))
 
-        return self._apply(limits, p, "the probability")
+        return self._apply(limits, as_probabilities(p), "the probability")
 
     def median(self) -> float:
         """Return the value at which the function is 1/2: a nearly median-unbiased estimate."""
@@ -147,11 +144,7 @@ class Significance(SignificanceOutput):
 
     def interval(self, level: float = 0.95, kind: str = "equal-tailed") -> Interval:
         """Return an interval: "equal-tailed", or a "lower" or "upper" limit."""
-        check_level(level)
-        if kind not in _KINDS:
-            raise ModelError(unknown_name("kind of interval", kind, _KINDS))
-        ends = {"lower": [1 - level, 1], "upper": [0, level]}
-        return Interval(*self.ppf(ends.get(kind, [(1 - level) / 2, (1 + level) / 2])).tolist())
+        return Interval(*self.ppf(interval_ends(level, kind)).tolist())
 
     @quietly
     def statistics(self, value: Any) -> Statistics:

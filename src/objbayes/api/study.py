@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.api.marginal import check_level
+from objbayes.api.levels import check_level
 from objbayes.api.presentation import StudyOutput
 from objbayes.api.runner import run
 from objbayes.calibration.experiment import EVERY, Experiment, Plan, seed_of

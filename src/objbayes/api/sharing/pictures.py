@@ -10,7 +10,8 @@ from scipy.special import ndtri
 
 from objbayes.api import rivals
 from objbayes.api.fit import Fit
-from objbayes.api.marginal import Marginal, check_level
+from objbayes.api.levels import check_level
+from objbayes.api.marginal import Marginal
 from objbayes.api.prior import Prior
 from objbayes.api.sharing import goodness
 from objbayes.api.study import Study
