@@ -30,16 +30,13 @@ def commands(folder, rng):
     table["hours"] = lives.round(4)
     for name, rows in (("small", 23), ("groups", 20_000), ("large", len(table))):
         table[:rows].to_csv(folder / f"{name}.csv", index=False)
-    bare, lifetimes = process("-c", "import jax"), "-m weibull --y hours"
+    bare, lifetimes = process("-c", "import jax", repeats=5), "-m weibull --y hours"
     for job, words in {
-        "fit": f"fit {folder}/small.csv {lifetimes}",
         "fit --by, 1,000 groups": f"fit {folder}/groups.csv {lifetimes} --by batch",
         "fit --formula": "fit example:motorettes -m weibull --formula time~temp --event event",
         "prior": "prior weibull",
         "coverage, 1,000 replicates": "coverage -m weibull --at shape=2,scale=1 -n 10 "
         "--replicates 1000",
-        "meta": "meta example:eight_schools",
-        "multinomial": "multinomial example:bcg --y tpos",
     }.items():
         yield Row(f"`objbayes {job}`, whole process", command(words), "`import jax`", bare)
     ours = command(f"fit {folder}/small.csv {lifetimes} --report {folder}/page.html", 1)

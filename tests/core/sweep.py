@@ -47,8 +47,8 @@ def stop(*_):
     raise Hung
 
 
-def outcome(seed):
-    """Run one case. Return what came of it, and a description."""
+def outcome(seed, stopwatch=lambda: None):
+    """Run one case. Return what came of it and a description; call `stopwatch` after the fit."""
     this = case(seed)
     try:
         with warnings.catch_warnings():
@@ -59,11 +59,19 @@ def outcome(seed):
         return "too little data" if shows_too_little(this) else "REFUSED", f"{this}: {error}"
     except Exception as error:
         return "FAULT: traceback", f"{this}: {error!r}"
+    finally:
+        stopwatch()
     if not this.limits[0] <= x[0] <= x[1] <= x[2] <= this.limits[1]:
         return "FAULT: NaN or out of range", f"{this}: {x}"
     if not marginal.error < 0.02:
         return "FAULT: error of 0.02 or more", f"{this}: {marginal.error:.2g}"
     return checked(this, marginal, x, by_grid=seed // len(NAMES) % 8 == 0)
+
+
+def suits_a_grid(this):
+    # SciPy's inverse Gaussian quantile takes minutes at extreme parameters.
+    slow = (this.name, this.quantity) == ("inverse_gaussian", "quantile(0.9)")
+    return this.name in SOURCES and this.name not in ROUGH and len(this.y) <= 50 and not slow
 
 
 @np.errstate(all="ignore")
@@ -74,7 +82,7 @@ def checked(this, marginal, x, by_grid):
     method, doubt = None, 0.0
     if plain and this.quantity in CLOSED_FORMS.get(this.name, ()):
         method, found = "closed form", getattr(exact, this.name)(this.y, this.quantity, x[usable])
-    elif by_grid and this.name in SOURCES and this.name not in ROUGH and len(this.y) <= 50:
+    elif by_grid and suits_a_grid(this):
         method, (found, doubt) = "dense grid", brute_cdf(this, marginal.prior, x[usable])
     if not (method and usable.any() and doubt < 1e-4):
         return "answered", str(this)
@@ -85,14 +93,18 @@ def checked(this, marginal, x, by_grid):
 
 def timed(seed):
     signal.signal(signal.SIGVTALRM, stop)
-    start = time.process_time()
+    times = [time.process_time()]
+
+    def stopwatch():
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        times.append(time.process_time())
+
     signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE)
     try:
-        result = outcome(seed)
+        result = outcome(seed, stopwatch)
     except Hung:
         result = "FAULT: hung", str(case(seed))
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    return seed, *result, time.process_time() - start
+    return seed, *result, times[-1] - times[0]
 
 
 def main(first, last, *names):

@@ -42,8 +42,8 @@ def options(
             yield from _from_rule(design, rule, quantity, likelihood)
         if rule == order[0]:
             yield from _alternatives(design)
-        if rule == "right_haar" and len(design.space) > 1 and not is_regular(design):
-            with suppress(NoPriorError):  # the counterpart of the Jeffreys rule
+        with suppress(NoPriorError):  # the counterpart of the Jeffreys rule
+            if rule == "right_haar" and len(design.space) > 1 and not is_regular(design):
                 yield derive(design, "reference", quantity, order=[tuple(design.space.names)])
 
 

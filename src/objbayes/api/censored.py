@@ -79,7 +79,8 @@ def _from_design(likelihood: Likelihood, quantity: Quantity) -> Marginal | None:
     design, d = likelihood.design, len(likelihood.design.model.space)
     if design.scheme is not None or (_one_sided(likelihood) and d > 1):
         return None
-    if d > 2 and not is_truncated(likelihood):  # it would take an integral at every point
+    costly = d > 2 or (d == 2 and design.model.law.form.moving)  # an integral at every point
+    if costly and not is_truncated(likelihood):
         return None
     try:
         stated = type_one(likelihood)

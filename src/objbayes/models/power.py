@@ -23,7 +23,10 @@ from objbayes.models.quantities import Scope
 from objbayes.models.space import Space
 from objbayes.numerics.arrays import Array
 from objbayes.numerics.symbolic import Expr, substitute
-from objbayes.numerics.symbolic.functions import exp, expm1_ratio
+from objbayes.numerics.symbolic.expression import where
+from objbayes.numerics.symbolic.functions import exp, expm1_ratio, less, seamless
+
+_LARGEST = 640.0  # of log(g^power) in a mean, past which its two terms would overflow
 
 
 def _moved(u: list[Expr], constant: Array, log_unit: float) -> list[Expr]:
@@ -33,8 +36,9 @@ def _moved(u: list[Expr], constant: Array, log_unit: float) -> list[Expr]:
     """
     *coefficients, log_sigma, power = u
     x = log_unit * power
-    shift = expm1_ratio(log_unit, power)
-    moved = [exp(x) * b + float(c) * shift for b, c in zip(coefficients, constant, strict=True)]
+    held = where(seamless(less(x, _LARGEST)), power, _LARGEST / (log_unit or 1))
+    factor, shift = exp(log_unit * held), expm1_ratio(log_unit, held)
+    moved = [factor * b + float(c) * shift for b, c in zip(coefficients, constant, strict=True)]
     return [*moved, log_sigma + x, power]
 
 

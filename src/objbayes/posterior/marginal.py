@@ -36,7 +36,7 @@ def marginal(
     if chart is not None and result.method in _INTEGRATED:
         if not chart.complete and not _holds_all_mass(likelihood, prior, result):
             result = sample_marginals(likelihood, prior, quantity)
-        elif isinstance(failure, AccuracyError):
+        elif isinstance(failure, AccuracyError) or (failure and _is_stretched(chart)):
             result = _second_opinion(likelihood, prior, chart, failure)
     elif chart is not None and isinstance(failure, AccuracyError):
         few = len(design.space) <= 3 + design.identical  # costly, but sampling has failed
@@ -44,6 +44,11 @@ def marginal(
     if _has_steps(quantity, result.single()):
         result = sample_marginals(likelihood, prior, _bare(quantity))
     return result.single(), result.method
+
+
+def _is_stretched(chart: Chart) -> bool:
+    """Say whether a tail that does not decay may only have run beyond the root search."""
+    return not chart.linear and len(chart.w) <= 2
 
 
 def _has_steps(quantity: Quantity, distribution: Distribution) -> bool:

@@ -90,10 +90,9 @@ class _Mixture:
 
     @quietly
     def quantile(self, p: Array) -> Array:
-        # The search runs on the log of the smaller tail, in steps of the middle component.
-        order = self.mean.argsort()
-        middle = order[np.searchsorted(np.cumsum(self.weights[order]), 0.5)]
-        centre, unit = self.mean[middle], self.spread[middle]
+        # The search runs on the log of the smaller tail, in steps of the sharpest component.
+        sharpest = (self.weights / self.spread).argmax()
+        centre, unit = self.mean[sharpest], self.spread[sharpest]
         if self.powers is not None:
             centre = self.log_unit
 
@@ -194,10 +193,7 @@ def _mixture(
     while count <= _MOST_NODES and count * len(likelihood.weights) <= _MOST_WORK:
         powers = np.linspace(*limits, count)
         log, coefficients, s = conditional(powers)
-        # In the declared units a mean is of order exp(power * log_unit), which may overflow.
-        reach = np.inf if back else 640 / max(abs(layout.log_unit), 1e-9)
-        parts = stack(linear(powers.clip(-reach, reach)), (count,))
-        weights = np.exp(log - log.max())
+        parts, weights = stack(linear(powers), (count,)), np.exp(log - log.max())
         mean = parts[0] + (parts[1:] * coefficients).sum(0)
         spread = s * np.hypot.reduce(conditional.inverse.T @ parts[1:], initial=float(noisy))
         if not back:  # a component narrower than the grid is widened to fill its cell

@@ -122,14 +122,15 @@ def integrate_located(
 
 
 def _budget(target: Target, peak: Peak, last_resort: bool) -> float:
-    """Return the evaluations, about two seconds' worth, after which another route is better."""
-    d, rows = len(target.chart.w), len(target.likelihood.weights)
+    """Return the evaluations, a few seconds' worth at most, after which another route is better."""
+    likelihood, d = target.likelihood, len(target.chart.w)
+    # A root search, or the tail area of a censored row, costs as much as many rows.
+    rows = len(likelihood.weights) + 80 * (not target.chart.linear) + 40 * likelihood.censored
     # Sampling does no better than quadrature against the walls of a regression.
-    if last_resort or (not target.likelihood.design.identical and has_walls(target)):
+    if last_resort or (not likelihood.design.identical and has_walls(target)):
         return max(max(_BUDGETS[d], _LAST_RESORT) / (1 + rows / 100), _BUDGETS[2])
-    searching = d < 3 and not target.chart.linear  # each point costs a root search
-    most = _BUDGETS[1] if searching else max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
-    hopeful = peak.converged.any() and not barely_proper(target.likelihood, target.prior)
+    most = max(_BUDGETS[d] / (1 + rows / 50), _BUDGETS[1])
+    hopeful = peak.converged.any() and not barely_proper(likelihood, target.prior)
     return most if hopeful else most / 2
 
 
