@@ -23,8 +23,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from objbayes.calibration.experiment import check_count
-from objbayes.calibration.processors import cores, keep_freed_memory, one_blas_thread
+from objbayes.calibration.processors import cores, one_blas_thread
 from objbayes.errors import ModelError, ObjbayesError
+from objbayes.numerics.arrays import keep_freed_memory
 
 _MOST_THREADS = 4  # beyond this the interpreter's lock is the limit
 _MOST_PROCESSES = 512

@@ -6,22 +6,10 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-_HEAP_BYTES = 30_000_000
-
 
 def cores() -> int:
     """Return the number of processors that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def keep_freed_memory() -> None:
-    """Stop threads waiting on each other's page faults.
-
-    glibc returns each large array to the system until it has once freed a larger one.
-    """
-    np.empty(_HEAP_BYTES, dtype=np.uint8)
 
 
 class _OneBlasThread:

@@ -5,6 +5,7 @@ long. A set of points is a sequence with one array per coordinate; the arrays br
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,15 @@ _R = TypeVar("_R")
 def quietly(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Silence floating-point warnings: far tails overflow by design, and results are checked."""
     return np.errstate(all="ignore")(function)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spare each large temporary array its page faults, on which threads also wait for each other.
+
+    glibc returns each large array to the system until it has once freed a larger one.
+    """
+    np.empty(30_000_000, dtype=np.uint8)
 
 
 def stack(parts: Points, shape: tuple[int, ...] | None = None) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from objbayes.numerics.arrays import Array, Points
+from objbayes.numerics.arrays import Array, Points, keep_freed_memory
 from objbayes.numerics.symbolic.expression import (
     Expr,
     Operation,
@@ -89,6 +89,7 @@ class RowSum:
         wide = self._crossed or any(v.shape[2] > 1 for v in varying)
         size = rows * depth * (shape[1] if wide else 1)
         run = self._program.in_place if size > _BLOCK / 20 else self._program
+        keep_freed_memory()
         if size <= _BLOCK:
             total = weights.sum()
             value = total * run(weights / total, *varying, *common)[0]
