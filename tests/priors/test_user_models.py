@@ -1,6 +1,7 @@
 """Awkward user-written models: tabulated summaries, counts, and the reach of the information."""
 
 import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
 from jax.scipy.special import betaln, gammaln, log_ndtr
@@ -8,6 +9,9 @@ from priors.catalogue_models import P, R, U, normal_term, poisson_term
 from scipy import special, stats
 
 import objbayes as ob
+from objbayes.numerics.separable import additive
+from objbayes.numerics.symbolic import Program, variables
+from objbayes.numerics.tables import table_variables
 
 
 def test_the_information_of_counts_is_exact_far_out():
@@ -24,14 +28,17 @@ def test_the_information_of_counts_is_exact_far_out():
     assert (error == 0).all()
 
 
-def test_a_beta_binomial_written_with_jax_betaln():
-    def logpdf(y, a, b):
-        ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
-        return ways + betaln(y + a, 12 - y + b) - betaln(a, b)
+def beta_binomial(y, a, b):
+    ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
+    return ways + betaln(y + a, 12 - y + b) - betaln(a, b)
 
-    model = ob.Model(logpdf, {"a": P, "b": P}, ob.integers(0, 12))
+
+BETA_BINOMIAL = ob.Model(beta_binomial, {"a": P, "b": P}, ob.integers(0, 12))
+
+
+def test_a_beta_binomial_written_with_jax_betaln():
     y = stats.betabinom(12, 2, 3).ppf((np.arange(30) + 0.5) / 30)
-    shape = ob.fit(model, y)["a"]
+    shape = ob.fit(BETA_BINOMIAL, y)["a"]
     # The independence prior is level in the binomial limit, where the likelihood is too.
     assert shape.prior.rule == "jeffreys"
     assert shape.interval().low < 2 < shape.interval().high
@@ -104,3 +111,139 @@ def test_a_real_parameter_of_positive_data_follows_the_units():
         ob.fit(model, y * unit, prior="jeffreys")[f"sf({2 * unit})"] for unit in (1, 1e5)
     )
     assert second.cdf(first.median()) == pytest.approx(0.5, abs=first.error + second.error)
+
+
+def negative_binomial(y, k, mean):
+    ways = gammaln(y + k) - gammaln(k) - gammaln(y + 1)
+    return ways + k * jnp.log(k / (k + mean)) + y * jnp.log(mean / (k + mean))
+
+
+@pytest.mark.parametrize("n", [10, 30, 100, 300])
+def test_a_likelihood_that_levels_off_just_before_rounding_swamps_it_is_refused(n):
+    levels = (np.arange(n) + 0.5) / n
+    counts = ob.Model(negative_binomial, {"k": P, "mean": P}, ob.counts)
+    for shape in (0.7, 2, 4):
+        y = stats.nbinom(shape, 0.2).ppf(levels)
+        with pytest.raises(ob.ImproperPosteriorError, match="k -> infinity"):
+            ob.fit(counts, y, prior=lambda k, mean: -jnp.log(k * mean))["mean"]
+        ob.fit(counts, y, prior=lambda k, mean: -jnp.log(k * mean) - 0.3 * jnp.log1p(k))["mean"]
+        y = stats.betabinom(12, shape, 3).ppf(levels)
+        with pytest.raises(ob.ImproperPosteriorError, match="a -> infinity and b -> infinity"):
+            ob.fit(BETA_BINOMIAL, y, prior="independence_jeffreys")["a"]
+
+
+def test_a_prior_is_continued_along_the_diagonal_where_rounding_hides_the_information():
+    def exact(a, b):
+        information = mpmath.zeros(2)
+        for y in range(13):
+            both = mpmath.fsum(1 / (a + b + k) for k in range(12))
+            first = mpmath.fsum(1 / (a + k) for k in range(y))
+            second = mpmath.fsum(1 / (b + k) for k in range(12 - y))
+            score = mpmath.matrix([first - both, second - both])
+            chance = mpmath.binomial(12, y) * mpmath.beta(y + a, 12 - y + b) / mpmath.beta(a, b)
+            information += chance * score * score.T
+        return float(mpmath.log(mpmath.det(information)) / 2)
+
+    prior = ob.prior(BETA_BINOMIAL, "jeffreys")
+    points = np.exp([[0, 0], [12, 12], [14, 12], [16, 12], [12, 15], [20, 18]])
+    with mpmath.workdps(60):
+        expected = np.array([exact(*map(mpmath.mpf, point)) for point in points])
+    found = prior.logpdf(a=points[:, 0], b=points[:, 1])
+    assert found - found[0] == pytest.approx(expected - expected[0], abs=0.05)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e7])
+def test_a_level_ridge_of_slope_two_is_found(unit):
+    # Where scale grows as shape^2, the Birnbaum-Saunders density tends to that of a Levy law.
+    def logpdf(y, shape, scale):
+        up, down = jnp.sqrt(y / scale), jnp.sqrt(scale / y)
+        return normal_term(up - down, 0.0, shape) + jnp.log((up + down) / (2 * y))
+
+    model = ob.Model(logpdf, {"shape": P, "scale": P}, P)
+    for n in (8, 60):
+        y = unit * stats.fatiguelife(0.8).ppf((np.arange(n) + 0.5) / n)
+        with pytest.raises(ob.ImproperPosteriorError, match="shape -> infinity and scale"):
+            ob.fit(model, y, prior="reference")["shape"]
+        shape = ob.fit(model, y)["shape"]
+        assert shape.prior.rule == "proper_shapes"
+        assert 0.4 < shape.interval().low < 0.8 < shape.interval().high < 2
+
+
+def test_a_ray_that_rises_towards_a_ridge_is_no_divergence():
+    def dagum(y, a, scale, w):
+        p = w / (1 - w)
+        z = (y / scale) ** a
+        return jnp.log(a * p / y) + a * p * jnp.log(y / scale) - (p + 1) * jnp.log1p(z)
+
+    model = ob.Model(dagum, {"a": P, "scale": P, "w": U}, P)
+    y = stats.burr(2.1, 1.0).ppf((np.arange(60) + 0.5) / 60)
+    assert ob.fit(model, y)["a"].prior.rule == "reference"
+
+
+def test_zero_to_the_power_of_a_parameter_has_a_score():
+    def discrete_weibull(y, q, b):
+        return jnp.log(q ** (y**b) - q ** ((y + 1) ** b))
+
+    def chances(u):
+        q, b, y = special.expit(u[0]), np.exp(u[1]), np.arange(60.0)
+        return q ** (y**b) - q ** ((y + 1) ** b)
+
+    u, steps = np.array([1.5, 0.2]), 1e-5 * np.eye(2)
+    slopes = np.array([chances(u + h) - chances(u - h) for h in steps]) / 2e-5
+    model = ob.Model(discrete_weibull, {"q": U, "b": P}, ob.counts)
+    root = model.law.information_root(u[:, None])[0][0]
+    assert root.T @ root == pytest.approx(slopes / chances(u) @ slopes.T, rel=1e-6)
+
+
+def test_a_prior_continued_past_a_ragged_edge_does_not_make_a_posterior_improper():
+    def generalised_poisson(y, theta, lam):
+        mean = theta + lam * y
+        return jnp.log(theta) + (y - 1) * jnp.log(mean) - mean - gammaln(y + 1)
+
+    def log_jeffreys(theta, lam):
+        return -0.5 * jnp.log((1 - lam) * (theta + 2 * lam))
+
+    model = ob.Model(generalised_poisson, {"theta": P, "lam": U}, ob.counts)
+    y = stats.nbinom(3, 0.4).ppf((np.arange(20) + 0.5) / 20)
+    found, exact = (ob.fit(model, y, prior=rule)["lam"] for rule in ("jeffreys", log_jeffreys))
+    levels = np.array([0.025, 0.5, 0.975])
+    assert exact.cdf(found.ppf(levels)) == pytest.approx(levels, abs=found.error + exact.error)
+
+
+def test_a_quantile_too_extreme_for_its_table_counts_as_error():
+    def logpdf(y, alpha, scale):
+        return jnp.log(alpha / scale) - (alpha + 1) * jnp.log1p(y / scale)
+
+    def quantile(p, alpha, scale):
+        return scale * jnp.expm1(-jnp.log1p(-p) / alpha)
+
+    def prior(alpha, scale):
+        return -jnp.log(scale) - 2 * jnp.log1p(alpha)
+
+    y, domains = [0.002, 0.05, 0.4, 30.0], {"alpha": P, "scale": P}
+    models = ob.Model(logpdf, domains, P), ob.Model(logpdf, domains, P, quantile=quantile)
+    found, exact = (ob.fit(model, y, prior=prior)["quantile(0.9)"] for model in models)
+    levels = np.array([0.025, 0.5, 0.9])
+    assert exact.cdf(found.ppf(levels)) == pytest.approx(levels, abs=found.error + exact.error)
+    assert found.error < 0.02
+
+
+def test_three_variables_that_share_a_scale_need_a_table_in_two():
+    def function(x):
+        return np.logaddexp(x[0] - x[2], 0) * np.tanh(x[1] + x[2]) + 0.5 * x[2]
+
+    x = variables("x", 3)
+    table = additive(function, np.zeros(3), x)
+    assert table_variables(table) == 2
+    points = np.array([[0.0, 0.0, 0.0], [1.0, -2.0, 0.5], [501.0, -499.0, 500.0]]).T
+    found = Program([table], x)(*points)[0]
+    assert found - found[0] == pytest.approx(function(points), abs=1e-5)
+
+
+def test_auto_refuses_a_mixture_whose_prior_would_take_minutes():
+    def logpdf(y, w, a, b):
+        return jnp.logaddexp(jnp.log(w) + poisson_term(y, a), jnp.log1p(-w) + poisson_term(y, b))
+
+    model = ob.Model(logpdf, {"w": U, "a": P, "b": P}, ob.counts)
+    with pytest.raises(ob.NoPriorError, match="Give a prior of your own"):
+        ob.fit(model, [0, 1, 1, 2, 6, 7, 7, 9, 11])["a"]

@@ -85,7 +85,7 @@ def _automatic(likelihood: Likelihood, quantity: Quantity) -> Marginal:
             tried.append(option)
             # Spikes at the data are slow to give up on, and every scale-free prior has them.
             spiky |= isinstance(refusal, AccuracyError) and may_have_spikes(design)
-    raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[0])
+    raise next((r for r in refusals if not isinstance(r, NoPriorError)), refusals[-1])
 
 
 def _too_few(likelihood: Likelihood) -> bool:

@@ -7,7 +7,7 @@ lattice therefore describes them everywhere, including where they cannot be comp
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -103,11 +103,49 @@ def continued(values: Array, x: Array, bend: float = np.inf) -> Array:
     return out
 
 
+def _continue_plane(values: Array, x: Array) -> None:
+    """Fill a plane of a lattice in place, along lines that cross no bend.
+
+    Bends run out along the axes and the diagonals. A row or column serves once it has passed the
+    diagonal; otherwise the way is outwards along a diagonal, within one quadrant.
+    """
+    if np.isnan(values).any():
+        _continue_axes(values, x, 0.003)
+        _continue_diagonals(values, x, 0.05)
+        _continue_axes(values, x, 0.05)
+
+
+def _continue_axes(values: Array, x: Array, bend: float) -> None:
+    offset = np.arange(len(x)) - len(x) // 2
+    crossing = len(x) // 2 + np.sign(offset) * np.abs(offset)[:, None]
+    for lines in (values, values.T):
+        passed = np.abs(offset) > np.abs(offset)[:, None]
+        passed &= np.isnan(lines) & np.take_along_axis(known_run(np.isfinite(lines)), crossing, 1)
+        lines[passed] = continued(lines, x, bend)[passed]
+
+
+def _continue_diagonals(values: Array, x: Array, bend: float) -> None:
+    half = len(x) // 2
+    shift, column = np.mgrid[-half : half + 1, : half + 1]
+    row = np.clip(column + shift, 0, half)
+    inside = row == column + shift
+    for across, up in product((-1, 1), repeat=2):
+        i, j = half + across * row, half + up * column
+        lines = np.where(inside, values[i, j], np.nan)
+        outer = inside & np.isnan(lines) & np.logical_or.accumulate(np.isfinite(lines), axis=1)
+        values[i[outer], j[outer]] = continued(lines, x[half:], bend)[outer]
+
+
 def interpolant(values: Array, x: Array) -> Operation | None:
     """Return a spline through lattice values, or None if too few of them are finite."""
     from scipy.interpolate import NdBSpline, make_interp_spline
 
     d, missing = values.ndim, np.isnan(values)
+    values = values.copy()
+    for pair in combinations(range(d), 2):
+        planes = np.moveaxis(values, pair, (-2, -1))
+        for plane in planes[None] if d == 2 else planes:
+            _continue_plane(plane, x)
     for bend, axis in product((0.003, 0.003, 0.05, np.inf, np.inf), reversed(range(d))):
         lines = np.moveaxis(values, axis, -1)
         values = np.moveaxis(np.where(np.isnan(lines), continued(lines, x, bend), lines), -1, axis)
@@ -128,11 +166,10 @@ def interpolant(values: Array, x: Array) -> Operation | None:
         flat = at.reshape(d, -1)
         base = _base(np.nan_to_num(flat), -x[1])
         value, past = spline(base.T, nu=orders), flat - base
-        for axis, step in enumerate(np.eye(d, dtype=int)):
-            if (out := np.flatnonzero(past[axis])).size and not any(orders):
-                value[out] += _rise(spline(base.T[out], nu=step), past[axis, out], d > 1)
-            elif out.size and d == 1 and orders[0] > 1:
-                value[out] = 0.0
+        if (out := np.flatnonzero(past.any(0))).size and not any(orders):
+            value[out] += _beyond(spline, base[:, out], value[out], past[:, out])
+        elif d == 1 and orders[0] > 1:
+            value[out] = 0.0
         return np.asarray(value.reshape(at.shape[1:]))
 
     @cache
@@ -146,18 +183,35 @@ def interpolant(values: Array, x: Array) -> Operation | None:
     return operation((0,) * d)
 
 
-def _rise(slope: Array, past: Array, logarithms: bool) -> Array:
-    """Follow a slope for the distance `past`.
+def _beyond(spline: Callable[..., Array], base: Array, value: Array, past: Array) -> Array:
+    """Return what a spline gains from `value` at points `base` on its edge, on going `past`."""
+    d, gain = len(base), np.zeros(len(value))
+    if d == 1:
+        return np.asarray(snapped(spline(base.T, nu=(1,)), 2e-4) * past[0])
+    legs = np.eye(d)[:, :, None] * past
+    if d == 2:  # along the diagonal, and then along one axis
+        diagonal = np.sign(past) * np.abs(past).min(0)
+        legs = np.array([diagonal, past - diagonal])
+    gradient = np.array([spline(base.T, nu=step) for step in np.eye(d, dtype=int)])
+    for leg in legs:
+        used = leg.any(0)
+        way, length = np.sign(leg[:, used]), np.abs(leg[:, used]).max(0)
+        # The tangent is the more exact, but the spline rings where continuations have met.
+        secant = (value[used] - spline((base[:, used] - _BASELINE * way).T)) / _BASELINE
+        slope = np.clip((gradient[:, used] * way).sum(0), secant - 0.01, secant + 0.01)
+        gain[used] += _rise(slope, length)
+    return gain
 
-    With `logarithms`, a small excess over a simple power is taken for the slope of log |x|, and
-    dies away. Left as it is, it would become a power, and could make a posterior improper.
+
+def _rise(slope: Array, length: Array) -> Array:
+    """Follow a slope for a `length`.
+
+    A small excess over a simple power is taken for the slope of log |x|, and dies away. Left as it
+    is, it would become a power, and could make a posterior improper.
     """
-    if not logarithms:
-        return np.asarray(snapped(slope, 2e-4) * past)
     excess = slope - np.round(4 * slope) / 4
     excess *= np.clip((0.08 - np.abs(excess)) / 0.03, 0, 1)
-    fading = np.copysign(_REACH * np.log1p(np.abs(past) / _REACH), past)
-    return np.asarray((slope - excess) * past + excess * fading)
+    return np.asarray((slope - excess) * length + excess * _REACH * np.log1p(length / _REACH))
 
 
 def _base(x: Array, reach: float) -> Array:

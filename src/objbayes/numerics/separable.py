@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from objbayes.numerics.tables import Costly, tabulated
 NO_INTERACTION = 2e-5  # a smaller mixed difference is noise
 _LATTICE_ERROR = 1e-4  # a spline that is rougher gives way to tiles
 _TILE_ERROR = 1e-5
-_RIDGES = (1.0, -1.0, 2.0, -2.0, 0.5, -0.5)  # the values of k that `ridge` tries
+# The values of k that `ridge` tries, by the number of variables:
+_RIDGES = {2: (1.0, -1.0, 2.0, -2.0, 0.5, -0.5), 3: (0.0, 1.0, -1.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ def term(
     restricted, used = section(function, anchor, block), [x[i] for i in block]
     if len(block) == 1:
         return whole_line(restricted, float(anchor[block[0]]), used[0])
-    if len(block) == 2 and (along := ridge(restricted, anchor[list(block)], used)):
+    if len(block) in _RIDGES and (along := ridge(restricted, anchor[list(block)], used, cheap)):
         return along
     if len(block) == 2 and cheap:
         values = restricted(grids.points(2).reshape(2, -1)).reshape(grids.points(2)[0].shape)
@@ -103,25 +104,30 @@ def term(
 
 
 @quietly
-def ridge(function: Costly, anchor: Array, x: Sequence[Expr]) -> Expr | None:
-    """Recognise a straight line in y plus a function of x - k y, or of x exp(-k y).
+def ridge(function: Costly, anchor: Array, x: Sequence[Expr], cheap: bool = False) -> Expr | None:
+    """Recognise a straight line in y plus a function of each other x as x - k y or x exp(-k y).
 
-    A scale that the two share gives this form, and with it one table that serves in any units.
+    A scale that they share gives this form, and with it a smaller table that serves in any units.
     """
-    trial = trial_points(anchor)[:, :8]
-    forms = [(0, False), (0, True), (1, True)]  # which variable is x, and whether it is multiplied
-    options = [(i, scaled, k) for i, scaled in forms for k in _RIDGES]
-    moved = np.repeat(trial[:, None], len(options), axis=1)
-    for n, (i, scaled, k) in enumerate(options):
-        moved[i, n] = trial[i] * np.exp(k) if scaled else trial[i] + k
-        moved[1 - i, n] += 1
-    values = function(np.hstack([trial, moved.reshape(2, -1)])).reshape(-1, trial.shape[1])
-    for (i, scaled, k), change in zip(options, values[1:] - values[0], strict=True):
+    d, trial = len(x), trial_points(anchor)[:, :8]
+    rates = np.array([k for k in product(_RIDGES[d], repeat=d - 1) if any(k)])
+    options = [
+        (j, np.insert(k, j, 1), np.insert(scaled, j, False))
+        for scaled in product((False, True), repeat=d - 1)
+        for j in reversed(range(d))
+        for k in rates[(rates[:, scaled] != 0).all(1)]
+    ]
+    moved = [np.where(m, trial.T * np.exp(k), trial.T + k).T for _, k, m in options]
+    values = function(np.hstack([trial, *moved])).reshape(-1, trial.shape[1])
+    for (j, k, scaled), change in zip(options, values[1:] - values[0], strict=True):
         if len(rises := change[np.isfinite(change)]) > 4 and np.ptp(rises) < 1e-7:
             slope = float(grids.snapped(np.median(rises), 1e-7))
-            shift = k * (x[1 - i] - anchor[1 - i])
-            across = x[i] * exp(-shift) if scaled else x[i] - shift
-            return slope * x[1 - i] + whole_line(section(function, anchor, [i]), anchor[i], across)
+            shifts = [float(rate) * (x[j] - anchor[j]) for rate in k]
+            across = [
+                v * exp(-s) if m else v - s for v, s, m in zip(x, shifts, scaled, strict=True)
+            ]
+            rest = [i for i in range(d) if i != j]
+            return slope * x[j] + term(function, anchor, rest, across, cheap)
     return None
 
 

@@ -171,12 +171,15 @@ def tabulated(
     return direct(function, len(x))(*x)
 
 
+def table_variables(expression: Expr) -> int:
+    """Count the variables of the largest table in `expression`, or return 0 if it has none."""
+    tables = (node for node in ordered([expression]) if node.op and node.op.name == "table")
+    return max((sum(a.value is None for a in node.args) for node in tables), default=0)
+
+
 def is_costly(expression: Expr) -> bool:
     """Say whether `expression` holds a table in several variables, where a stray probe is dear."""
-    return any(
-        node.op and node.op.name == "table" and sum(a.value is None for a in node.args) > 1
-        for node in ordered([expression])
-    )
+    return table_variables(expression) > 1
 
 
 def _slope(function: Costly, axis: int, step: float) -> Costly:

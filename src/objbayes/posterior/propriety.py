@@ -4,6 +4,7 @@ Most improper posteriors have a well-behaved mode, and diverge where the density
 probes look there; the quadrature itself finds any divergence that carries visible mass.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, permutations
@@ -19,7 +20,8 @@ from objbayes.posterior.target import Target
 from objbayes.priors.density import Density
 
 _RADII = np.concatenate([2.0 ** np.arange(2, 15), 2.0 ** np.arange(17, 42, 6)])
-_LOG_RADII = np.log(_RADII)[:, None, None]
+_LOG_STEPS = np.log(_RADII[1:] / _RADII[:-1])[:, None, None]
+_CLOSER = np.arange(-3, 4) / 4  # in steps of _RADII, around the last that can be computed
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,11 @@ def limit_of(chart: Chart, direction: Array) -> str:
 
 
 @cache
-def _directions(d: int) -> Array:
+def _directions(d: int, logs: tuple[int, ...]) -> Array:
+    """Return the axes and diagonals, and lines of slope 2 among the coordinates `logs`."""
     eye = np.eye(d)
     pairs = list(combinations(eye, 2)) if d <= 4 else []
+    pairs += [(a, b / 2) for a, b in permutations(eye[list(logs)], 2) if d <= 3]
     half = np.array([*eye, *(a + b for a, b in pairs), *(a - b for a, b in pairs)])
     return np.concatenate([half[:d], -half[:d], half[d:], -half[d:]])
 
@@ -79,9 +83,10 @@ def probe_rays(target: Target, members: Array, peak: Peak) -> Probe:
 
 def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     count, d = peak.x.shape
-    directions, sd = _directions(d), np.linalg.norm(peak.basis, axis=-1).T
-    # Coordinates on a log scale take equal steps, as their ridges tend to have slope 1.
-    logs = target.chart.logarithmic
+    logs, sd = target.chart.logarithmic, np.linalg.norm(peak.basis, axis=-1).T
+    shaped = logs & bool(target.likelihood.design.model.law.symmetry.shapes)
+    directions = _directions(d, tuple(np.flatnonzero(shaped).tolist()))
+    # Coordinates on a log scale share one unit, as their ridges tend to have simple slopes.
     unit = np.where((directions * logs).T[:, :, None] != 0, sd[:, None], np.inf).min(0)
     unit = np.maximum(unit, 0.01)
     steps = directions.T[:, :, None] * np.where(
@@ -89,29 +94,21 @@ def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     )
     origin = peak.x.T + 0.2 * sd * scatter(d, 1)
     w = origin[:, None, None] + _RADII[:, None, None] * steps[:, None]
-    shape = w.shape[1:]
-    values = target(members, w.reshape(d, -1, count)).reshape(shape)
-    weighted = values + _LOG_RADII
-    odd = np.flatnonzero(
-        (weighted[1:] >= weighted[:-1] - 0.01).any((0, 1), where=values[1:] > -np.inf)
-    )
+    values = target(members, w.reshape(d, -1, count)).reshape(w.shape[1:])
+    falls = values[:-1] - values[1:]
+    slow = falls <= _LOG_STEPS + 0.01
+    slow[1:] |= (falls[1:] < falls[:-1] / 4) & (_LOG_STEPS[1:] == _LOG_STEPS[0])
+    odd = np.flatnonzero(slow.any((0, 1), where=values[1:] > -np.inf))
     if not odd.size:
         return Probe({}, odd, np.empty((d, 0, 0)))
-    w, unit = w[..., odd], unit[:, odd]
-    values = target(members[odd], w.reshape(d, -1, len(odd)), strict=True).reshape(w.shape[1:])
 
-    known = np.logical_and.accumulate(~np.isnan(values), axis=0).sum(0)
-    last = np.maximum(known - 1, 1)
-    fall = (
-        np.take_along_axis(values, last[None] - 1, 0)[0]
-        - np.take_along_axis(values, last[None], 0)[0]
-    )
-    radius, previous = _RADII[last], _RADII[last - 1]
-    # Followed to the end, a ray must fall faster than 1 / r. Cut short, it must have levelled off.
-    whole = (radius > 1e9) | (unit == np.inf)
-    level = np.where(whole, np.log(radius / previous) * 1.001, 1e-3 * (radius - previous) * unit)
-    steady = (radius * unit > 8) & (fall > -50 * (radius - previous) * unit)
-    endless = (fall < level) & (known >= 2) & np.where(whole, radius > 1e3, steady)
+    def along(radii: Array) -> Array:
+        at = origin[:, None, None, odd] + radii * steps[:, None, :, odd]
+        return target(members[odd], at.reshape(d, -1, len(odd)), strict=True).reshape(at.shape[1:])
+
+    w, values = w[..., odd], along(_RADII[:, None, None])
+    oblique = np.count_nonzero(directions % 1, axis=1, keepdims=True) > 0
+    endless = _levels_off(along, values, unit[:, odd], oblique)
     divergences = {
         int(odd[i]): limit_of(target.chart, directions[endless[:, i].argmax()])
         for i in np.flatnonzero(endless.any(0))
@@ -120,6 +117,44 @@ def _follow_rays(target: Target, members: Array, peak: Peak) -> Probe:
     again = np.flatnonzero((rising > -np.inf).any(0) & ~endless.any(0))
     best = np.argsort(-rising[:, again], axis=0, kind="stable")[:4]
     return Probe(divergences, odd[again], w[:, 1:].reshape(d, -1, len(odd))[:, best, again])
+
+
+def _levels_off(
+    along: Callable[[Array], Array], values: Array, unit: Array, oblique: Array
+) -> Array:
+    """Say which rays have infinite mass, judging by the last stretch that rounding leaves.
+
+    An `oblique` ray that rises there may only be about to cross a ridge, so it must be level.
+    """
+    radii, known = np.broadcast_to(_RADII[:, None, None], values.shape), _leading(values)
+    stretch = _last_three(radii, values)
+    steepest = np.where((stretch[1, 2] > stretch[1, 1]) & ~oblique, 50, 0.02)
+    if (cut := (known >= 1) & (known < len(_RADII))).any():
+        index = known - 1 + _CLOSER[:, None, None]
+        closer = np.exp(np.interp(index, np.arange(len(_RADII)), np.log(_RADII)))
+        stretch = np.where(cut, _last_three(closer, along(closer)), stretch)
+    radii, values = stretch
+    # Followed to the end, a ray must fall faster than 1 / r.
+    whole = (radii[2] > 1e9) | (unit == np.inf)
+    heavy = (values[1] - values[2] < 1.001 * np.log(radii[2] / radii[1])) & (radii[2] > 1e3)
+    # Cut short, it must have levelled off, but for noise or a slope that dies away as e^-r does.
+    lengths = np.diff(radii, axis=0) * unit
+    before, slope = -np.diff(values, axis=0) / lengths
+    pattern = np.diff(np.exp((radii[0] - radii) * unit), axis=0) / lengths
+    dying = np.fmin(np.fmax(1.1 * before * pattern[1] / pattern[0], 0), 0.1)
+    level = (slope < 1e-3 + dying) | ((np.abs(before) < 1e-3) & (slope < 0.01))
+    level &= (slope > -steepest) & (radii[2] * unit > 8)
+    return np.asarray(np.where(whole, heavy, level))
+
+
+def _last_three(radii: Array, values: Array) -> Array:
+    picked = np.maximum(_leading(values) - np.array([3, 2, 1])[:, None, None], 0)
+    return np.take_along_axis(np.array([radii, values]), picked[None], 1)
+
+
+def _leading(values: Array) -> Array:
+    """Count the values before the first NaN, along the first axis."""
+    return np.asarray(np.logical_and.accumulate(~np.isnan(values), axis=0).sum(0))
 
 
 def probe_frontier(target: Target, members: Array, peak: Peak) -> dict[int, str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from objbayes.errors import ModelError, ObjbayesError
+from objbayes.errors import AccuracyError, ModelError, ObjbayesError
 from objbayes.models.design import Design
 from objbayes.models.domains import between
 from objbayes.models.likelihood import Likelihood
@@ -14,6 +14,7 @@ from objbayes.models.scales import Scale, V
 from objbayes.numerics.arrays import Array, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
 from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, sinh
+from objbayes.numerics.tables import table_variables
 from objbayes.posterior.distribution import Distribution
 from objbayes.posterior.empirical import Empirical, Stacked, from_points
 from objbayes.posterior.importance import TOLERANCE, Sample
@@ -23,6 +24,7 @@ from objbayes.priors.density import Density
 
 _BATCH_TOLERANCE = 0.015
 _NEGLIGIBLE = 1e-6
+_MOST_UNREACHED = 0.01  # a marginal counts it as error
 _SUMMARY = re.compile(r"\b(mean|sd|cdf|sf)\b")  # these exist where their formulas do not
 
 
@@ -37,8 +39,13 @@ def v_at(design: Design, quantity: Quantity, u: Array) -> Array:
 
 
 @quietly
-def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Array:
-    """Return v at each point. Where a summary's formula fails, it takes its limit there."""
+def coordinate(
+    likelihood: Likelihood, quantity: Quantity, sample: Sample, unreached: float = _NEGLIGIBLE
+) -> Array:
+    """Return v at each point. Where a summary's formula fails, it takes its limit there.
+
+    Points beyond a summary's table are NaN, and may have the probability `unreached`.
+    """
     design, u, weights = likelihood.design, sample.u, sample.weights
     v, program = v_at(design, quantity, u), _program(design, quantity)
     missing = np.isnan(v)
@@ -62,7 +69,14 @@ def coordinate(likelihood: Likelihood, quantity: Quantity, sample: Sample) -> Ar
         steady = np.abs(np.log((third - second) / (second - first))) < 1
         if abs(side.mean()) > 0.7 and steady.mean() < 0.5:
             return np.where(missing, np.sign(side.mean()) * np.inf, v)
-    if lost > _NEGLIGIBLE:
+    if table_variables(quantity.v):
+        if lost > unreached:
+            raise AccuracyError(
+                f"{quantity.name} cannot be computed with posterior probability {lost:.2g}: it is "
+                "undefined there, or too extreme to tabulate. Add data, or give the model its "
+                "formula, as in ob.Model(..., quantile=)."
+            )
+    elif lost > _NEGLIGIBLE:
         raise ModelError(
             f"{quantity.name} is undefined with posterior probability {lost:.2g}, so it has no "
             "interval. Ask for a quantity that exists at all parameter values, such as a quantile."
@@ -146,14 +160,15 @@ def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Em
     doubtful = exponential_of_location(design, quantity.scale, quantity.v)
     if any(derivative(quantity.v, u).value is None for u in design.space.u):
         first = next(source.samples(tolerance))
-        v = coordinate(likelihood, quantity, first)
+        v = coordinate(likelihood, quantity, first, _MOST_UNREACHED)
         unfolded = quantity if design.charts(quantity) else _unfolded(design, quantity, first, v)
         quantity = _tamed(quantity, first, v) if unfolded is quantity else unfolded
 
     def estimate(sample: Sample) -> tuple[Empirical, float]:
-        v = coordinate(likelihood, quantity, sample)
+        v = coordinate(likelihood, quantity, sample, _MOST_UNREACHED)
         found = from_points(v, sample.weights, quantity.scale, sample.chains)
         error = found.error + sample.bias(lambda u: v_at(design, quantity, u))
+        error += sample.weights[np.isnan(v)].sum()
         return replace(found, error=error, doubtful=doubtful), error[0]
 
     return source.refined(estimate, quantity.name, tolerance)

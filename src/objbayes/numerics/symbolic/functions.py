@@ -91,7 +91,10 @@ sqrt: Operation = Operation("sqrt", np.sqrt, (lambda r, x: 0.5 / r,), None, lamb
 power: Operation = Operation(
     "power",
     np.power,
-    (lambda r, x, n: n * power(x, n - 1), lambda r, x, n: r * log(x)),
+    (
+        lambda r, x, n: n * power(x, n - 1),
+        lambda r, x, n: where(seamless(equal(r, 0)), 0, r * log(x)),
+    ),
     _rewrite_power,
 )
 sigmoid: Operation = Operation(
@@ -145,7 +148,7 @@ def _decide_equal(a: Expr, b: Expr) -> Expr | None:
 
 less = _step("less", np.less, _compare_signs)
 less_equal = _step("less_equal", np.less_equal, _compare_signs)
-equal = _step("equal", np.equal, _decide_equal)
+equal: Operation = _step("equal", np.equal, _decide_equal)
 is_finite = _step("is_finite", np.isfinite)
 floor = _step("floor", np.floor)
 nearest = _step("nearest", np.rint)
