@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from jax.nn import softplus
-from jax.scipy.special import gammaln, i0e
+from jax.scipy.special import betaln, gammaln, i0e
 
 import objbayes as ob
 
@@ -210,3 +210,11 @@ def unit_shifted(y, mu):
 @model("shifted exponential", {"mu": R, "sigma": P}, lambda mu: (mu, jnp.inf))
 def shifted(y, mu, sigma):
     return (mu - y) / sigma - jnp.log(sigma)
+
+
+def beta_binomial(y, a, b):
+    ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
+    return ways + betaln(y + a, 12 - y + b) - betaln(a, b)
+
+
+BETA_BINOMIAL = ob.Model(beta_binomial, {"a": P, "b": P}, ob.integers(0, 12))

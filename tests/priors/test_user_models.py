@@ -5,13 +5,10 @@ import mpmath
 import numpy as np
 import pytest
 from jax.scipy.special import betaln, gammaln, log_ndtr
-from priors.catalogue_models import P, R, U, normal_term, poisson_term
+from priors.catalogue_models import BETA_BINOMIAL, P, R, U, normal_term, poisson_term
 from scipy import special, stats
 
 import objbayes as ob
-from objbayes.numerics.separable import additive
-from objbayes.numerics.symbolic import Program, variables
-from objbayes.numerics.tables import table_variables
 
 
 def test_the_information_of_counts_is_exact_far_out():
@@ -28,20 +25,27 @@ def test_the_information_of_counts_is_exact_far_out():
     assert (error == 0).all()
 
 
-def beta_binomial(y, a, b):
-    ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
-    return ways + betaln(y + a, 12 - y + b) - betaln(a, b)
+def test_a_beta_binomial_has_one_answer_however_it_is_written():
+    def by_products(y, a, b):
+        k = np.arange(12.0)
+        rising = jnp.where(k < y, jnp.log(a + k), 0) + jnp.where(k < 12 - y, jnp.log(b + k), 0)
+        ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
+        return ways + (rising - jnp.log(a + b + k)).sum()
 
+    def by_gammas(y, a, b):
+        ways = gammaln(13.0) - gammaln(y + 1) - gammaln(13 - y)
+        ways += gammaln(y + a) + gammaln(12 - y + b) - gammaln(12 + a + b)
+        return ways + gammaln(a + b) - gammaln(a) - gammaln(b)
 
-BETA_BINOMIAL = ob.Model(beta_binomial, {"a": P, "b": P}, ob.integers(0, 12))
-
-
-def test_a_beta_binomial_written_with_jax_betaln():
     y = stats.betabinom(12, 2, 3).ppf((np.arange(30) + 0.5) / 30)
     shape = ob.fit(BETA_BINOMIAL, y)["a"]
-    # The independence prior is level in the binomial limit, where the likelihood is too.
-    assert shape.prior.rule == "jeffreys"
+    assert shape.prior.rule == "reference"
     assert shape.interval().low < 2 < shape.interval().high
+    for logpdf in (by_products, by_gammas):
+        other = ob.fit(ob.Model(logpdf, {"a": P, "b": P}, ob.integers(0, 12)), y)["a"]
+        assert other.prior.rule == "reference"
+        tolerance = shape.error + other.error
+        assert other.cdf(shape.interval()) == pytest.approx([0.025, 0.975], abs=tolerance)
 
 
 def test_a_tabulated_mean_agrees_with_its_formula():
@@ -113,26 +117,7 @@ def test_a_real_parameter_of_positive_data_follows_the_units():
     assert second.cdf(first.median()) == pytest.approx(0.5, abs=first.error + second.error)
 
 
-def negative_binomial(y, k, mean):
-    ways = gammaln(y + k) - gammaln(k) - gammaln(y + 1)
-    return ways + k * jnp.log(k / (k + mean)) + y * jnp.log(mean / (k + mean))
-
-
-@pytest.mark.parametrize("n", [10, 30, 100, 300])
-def test_a_likelihood_that_levels_off_just_before_rounding_swamps_it_is_refused(n):
-    levels = (np.arange(n) + 0.5) / n
-    counts = ob.Model(negative_binomial, {"k": P, "mean": P}, ob.counts)
-    for shape in (0.7, 2, 4):
-        y = stats.nbinom(shape, 0.2).ppf(levels)
-        with pytest.raises(ob.ImproperPosteriorError, match="k -> infinity"):
-            ob.fit(counts, y, prior=lambda k, mean: -jnp.log(k * mean))["mean"]
-        ob.fit(counts, y, prior=lambda k, mean: -jnp.log(k * mean) - 0.3 * jnp.log1p(k))["mean"]
-        y = stats.betabinom(12, shape, 3).ppf(levels)
-        with pytest.raises(ob.ImproperPosteriorError, match="a -> infinity and b -> infinity"):
-            ob.fit(BETA_BINOMIAL, y, prior="independence_jeffreys")["a"]
-
-
-def test_a_prior_is_continued_along_the_diagonal_where_rounding_hides_the_information():
+def test_the_beta_binomial_prior_is_right_near_the_binomial_limit():
     def exact(a, b):
         information = mpmath.zeros(2)
         for y in range(13):
@@ -145,39 +130,11 @@ def test_a_prior_is_continued_along_the_diagonal_where_rounding_hides_the_inform
         return float(mpmath.log(mpmath.det(information)) / 2)
 
     prior = ob.prior(BETA_BINOMIAL, "jeffreys")
-    points = np.exp([[0, 0], [12, 12], [14, 12], [16, 12], [12, 15], [20, 18]])
-    with mpmath.workdps(60):
+    points = np.exp([[0, 0], [12, 12], [14, 12], [16, 12], [12, 15], [20, 18], [40, 37]])
+    with mpmath.workdps(100):
         expected = np.array([exact(*map(mpmath.mpf, point)) for point in points])
     found = prior.logpdf(a=points[:, 0], b=points[:, 1])
-    assert found - found[0] == pytest.approx(expected - expected[0], abs=0.05)
-
-
-@pytest.mark.parametrize("unit", [1.0, 1e7])
-def test_a_level_ridge_of_slope_two_is_found(unit):
-    # Where scale grows as shape^2, the Birnbaum-Saunders density tends to that of a Levy law.
-    def logpdf(y, shape, scale):
-        up, down = jnp.sqrt(y / scale), jnp.sqrt(scale / y)
-        return normal_term(up - down, 0.0, shape) + jnp.log((up + down) / (2 * y))
-
-    model = ob.Model(logpdf, {"shape": P, "scale": P}, P)
-    for n in (8, 60):
-        y = unit * stats.fatiguelife(0.8).ppf((np.arange(n) + 0.5) / n)
-        with pytest.raises(ob.ImproperPosteriorError, match="shape -> infinity and scale"):
-            ob.fit(model, y, prior="reference")["shape"]
-        shape = ob.fit(model, y)["shape"]
-        assert shape.prior.rule == "proper_shapes"
-        assert 0.4 < shape.interval().low < 0.8 < shape.interval().high < 2
-
-
-def test_a_ray_that_rises_towards_a_ridge_is_no_divergence():
-    def dagum(y, a, scale, w):
-        p = w / (1 - w)
-        z = (y / scale) ** a
-        return jnp.log(a * p / y) + a * p * jnp.log(y / scale) - (p + 1) * jnp.log1p(z)
-
-    model = ob.Model(dagum, {"a": P, "scale": P, "w": U}, P)
-    y = stats.burr(2.1, 1.0).ppf((np.arange(60) + 0.5) / 60)
-    assert ob.fit(model, y)["a"].prior.rule == "reference"
+    assert found - found[0] == pytest.approx(expected - expected[0], abs=0.01)
 
 
 def test_zero_to_the_power_of_a_parameter_has_a_score():
@@ -228,18 +185,6 @@ def test_a_quantile_too_extreme_for_its_table_counts_as_error():
     assert found.error < 0.02
 
 
-def test_three_variables_that_share_a_scale_need_a_table_in_two():
-    def function(x):
-        return np.logaddexp(x[0] - x[2], 0) * np.tanh(x[1] + x[2]) + 0.5 * x[2]
-
-    x = variables("x", 3)
-    table = additive(function, np.zeros(3), x)
-    assert table_variables(table) == 2
-    points = np.array([[0.0, 0.0, 0.0], [1.0, -2.0, 0.5], [501.0, -499.0, 500.0]]).T
-    found = Program([table], x)(*points)[0]
-    assert found - found[0] == pytest.approx(function(points), abs=1e-5)
-
-
 def test_auto_refuses_a_mixture_whose_prior_would_take_minutes():
     def logpdf(y, w, a, b):
         return jnp.logaddexp(jnp.log(w) + poisson_term(y, a), jnp.log1p(-w) + poisson_term(y, b))
@@ -247,3 +192,41 @@ def test_auto_refuses_a_mixture_whose_prior_would_take_minutes():
     model = ob.Model(logpdf, {"w": U, "a": P, "b": P}, ob.counts)
     with pytest.raises(ob.NoPriorError, match="Give a prior of your own"):
         ob.fit(model, [0, 1, 1, 2, 6, 7, 7, 9, 11])["a"]
+
+
+def test_an_item_chosen_with_where_keeps_its_information():
+    def logpdf(y, p, rate):
+        coin = jnp.where(y[0] == 1, jnp.log(p), jnp.log1p(-p))
+        return coin + poisson_term(y[1], rate * p) + poisson_term(y[2], rate)
+
+    model = ob.Model(logpdf, {"p": U, "rate": P}, [ob.integers(0, 1), ob.counts, ob.counts])
+    p, rate = 0.3, 2.5
+    root = model.law.information_root(np.array([[special.logit(p)], [np.log(rate)]]))[0][0]
+    shared = rate * p * (1 - p)
+    expected = [[p * (1 - p) + shared * (1 - p), shared], [shared, rate * p + rate]]
+    assert root.T @ root == pytest.approx(np.array(expected), rel=1e-8)
+
+
+@pytest.mark.parametrize("y", [[6, 6, 6, 3, 13, 8], [18, 25, 21, 17, 24]])
+def test_zero_inflation_with_no_zeros_has_a_posterior(y):
+    def logpdf(y, lam, w):
+        counted = jnp.log1p(-w) + poisson_term(y, lam)
+        return jnp.where(y == 0, jnp.logaddexp(jnp.log(w), counted), counted)
+
+    def log_jeffreys(lam, w):
+        zero, none = w + (1 - w) * jnp.exp(-lam), jnp.exp(-lam)
+        return 0.5 * jnp.log((1 - none - lam * none) / (lam * zero))
+
+    model = ob.Model(logpdf, {"lam": P, "w": U}, ob.counts)
+    found, exact = (ob.fit(model, y, prior=rule)["w"] for rule in ("jeffreys", log_jeffreys))
+    assert exact.cdf(found.median()) == pytest.approx(0.5, abs=found.error + exact.error)
+
+
+def test_a_tabulated_mean_that_is_infinite_for_small_shapes():
+    def logpdf(y, a, b):
+        return (a - 1) * jnp.log(y) - (a + b) * jnp.log1p(y) - betaln(a, b)
+
+    y = stats.betaprime(3, 8).ppf((np.arange(40) + 0.5) / 40)
+    fit = ob.fit(ob.Model(logpdf, {"a": P, "b": P}, P), y, prior="jeffreys")
+    found, exact = fit["mean"], fit["a / (b - 1)"]
+    assert exact.cdf(found.median()) == pytest.approx(0.5, abs=found.error + exact.error)

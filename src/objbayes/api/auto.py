@@ -9,6 +9,7 @@ from objbayes.models.design import Design
 from objbayes.models.information import is_flat
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
+from objbayes.numerics.tables import table_variables
 from objbayes.priors.density import Density, function_prior
 from objbayes.priors.growth import runaway_shape
 from objbayes.priors.nonregular import is_regular
@@ -54,7 +55,7 @@ def _from_rule(
         return
     settings = {"rough": True} if rule == "jeffreys" and _has_three_shapes(design) else {}
     try:
-        yield _unless_runaway(design, derive(design, rule, quantity, likelihood, **settings))
+        yield _if_usable(design, derive(design, rule, quantity, likelihood, **settings))
     except NoPriorError as refusal:
         if rule not in _OPTIONAL:
             yield refusal
@@ -79,8 +80,17 @@ def _has_three_shapes(design: Design) -> bool:
     return plain and len(law.symmetry.shapes) == len(design.space) == 3 and not law.structure
 
 
-def _unless_runaway(design: Design, density: Density) -> Density:
-    """Refuse a prior that outgrows every power of a shape, as a likelihood rarely falls so fast."""
+def _if_usable(design: Design, density: Density) -> Density:
+    """Refuse a prior that would take minutes, or that outgrows every power of a shape.
+
+    A likelihood rarely falls so fast.
+    """
+    if _has_three_shapes(design) and table_variables(density.log) == 3:
+        raise NoPriorError(
+            f"The {density.rule} prior of {design.model!r} ties three parameters together too "
+            f"tightly for a quick table. Give a prior of your own, or ask for "
+            f"prior={density.rule!r}, which can take minutes."
+        )
     if (found := runaway_shape(design, density)) is not None:
         raise NoPriorError(
             f"The {density.rule} prior grows faster than any power of "

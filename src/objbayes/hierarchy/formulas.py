@@ -14,7 +14,7 @@ from objbayes.models.domains import Domain, real
 from objbayes.models.model import Model
 from objbayes.models.quantities import LONGEST_TEXT, Quantity, Scope
 from objbayes.numerics.arrays import Array, quietly
-from objbayes.numerics.symbolic import Expr, Program, derivative
+from objbayes.numerics.symbolic import Expr, Program, affine_slopes
 from objbayes.posterior.empirical import Empirical, from_points
 
 DRAWS, REPLICATES = 2**16, 32  # of independent draws, and the sets whose spread gives their error
@@ -62,11 +62,10 @@ class Formula:
     @cached_property
     def affine(self) -> tuple[list[float], float] | None:
         """The slopes and offset of the quantity's own coordinate, if that is affine in u."""
-        slopes = [derivative(self.quantity.v, u).value for u in self.u]
-        if None in slopes:
+        if (slopes := affine_slopes(self.quantity.v, self.u)) is None:
             return None
         offset = Program([self.quantity.v], self.u)(*np.zeros(len(self.u)))[0]
-        return [float(slope or 0) for slope in slopes], float(offset)
+        return slopes, float(offset)
 
     @cached_property
     def linear(self) -> Linear | None:

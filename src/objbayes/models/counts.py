@@ -15,6 +15,7 @@ from objbayes.models.rules import discrete_rule
 from objbayes.numerics.arrays import Array, logsumexp, quietly
 from objbayes.numerics.separable import term
 from objbayes.numerics.symbolic import Expr, Program, derivative, substitute, variable
+from objbayes.numerics.symbolic.expression import jumps_in
 from objbayes.numerics.symbolic.functions import exp
 
 _ETA = variable("eta")
@@ -29,8 +30,10 @@ def count_root(form: Form, parts: Sequence[Expr]) -> Program | None:
         return None
     given, entries = [*form.u, *form.c], []
     for z, part, domain in zip(form.z, parts, form.domains, strict=True):
-        slopes = [derivative(derivative(part, x), z) for x in given]
-        if any(slope.depends_on(z) for slope in slopes) or not np.isfinite(domain.low):
+        scores = [derivative(part, x) for x in given]
+        slopes = [derivative(score, z) for score in scores]
+        bent = any(s.depends_on(z) for s in slopes) or any(jumps_in(s, z) for s in scores)
+        if bent or not np.isfinite(domain.low):
             return None
         base = substitute(part, dict.fromkeys(given, _SOMEWHERE))
         eta = substitute(derivative(part - base, z), {z: domain.low})

@@ -15,6 +15,7 @@ from objbayes.models.functions import trace_named, trace_scalar
 from objbayes.numerics.arrays import Array, Points, quietly, stack
 from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute, variables
 from objbayes.numerics.symbolic.functions import floor, log, nearest
+from objbayes.numerics.symbolic.gammas import with_gamma_ratios
 
 if TYPE_CHECKING:
     from objbayes.models.model import Model
@@ -53,6 +54,7 @@ class Form:
         # Long sums are integrated, so a density must not vanish between the whole numbers.
         whole = [z for z, domain in zip(self.z, self.domains, strict=True) if domain.discrete]
         self.logpdf = substitute(self.logpdf, {f(z): z for z in whole for f in (nearest, floor)})
+        self.logpdf = with_gamma_ratios(self.logpdf, self.u)
         self.inputs = [*self.z, *self.u, *self.c]
         self.discrete = all(domain.discrete for domain in self.domains)
         self.moving = self.bounds is not None and any(b.depends_on(*self.u) for b in self.bounds)

@@ -10,7 +10,7 @@ from objbayes.models import functionals
 from objbayes.models.domains import Domain, positive, real, unit
 from objbayes.models.model import Model
 from objbayes.numerics.arrays import Array
-from objbayes.numerics.symbolic import Expr, derivative, substitute
+from objbayes.numerics.symbolic import Expr, affine_slopes, substitute
 from objbayes.numerics.symbolic.expression import square
 from objbayes.numerics.symbolic.functions import exp, log, log1p, logit, sigmoid
 from objbayes.numerics.symbolic.special import log_gumbel_tail, ndtr, ndtri
@@ -103,9 +103,9 @@ def _resolve(model: Model, target: str, name: str) -> Link:
     else:
         raise ModelError(unknown_name("parameter to predict", target, [*model.parameters, "mean"]))
     u = model.space.u
-    slopes = [derivative(predictor, x).value for x in u]
+    slopes = affine_slopes(predictor, u)
     at_zero = substitute(predictor, dict.fromkeys(u, 0.0)).value
-    if None in slopes or at_zero is None:
+    if slopes is None or at_zero is None:
         raise ModelError(
             f"The {name} link for the mean of {model!r} is not supported. Use the default link, "
             "or a Model with covariates=."

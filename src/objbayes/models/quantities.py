@@ -17,7 +17,7 @@ from objbayes.models.functions import trace_scalar
 from objbayes.models.model import Model
 from objbayes.models.scales import Scale, V, straighten
 from objbayes.models.space import Space
-from objbayes.numerics.symbolic import Expr, constant, derivative, substitute
+from objbayes.numerics.symbolic import Expr, affine_slopes, constant, substitute
 from objbayes.numerics.symbolic import expression as e
 from objbayes.numerics.symbolic import functions as f
 
@@ -86,8 +86,8 @@ class Quantity:
             )
         v, scale = straighten(value, space.u)
         if isinstance(space, CoefficientSpace):  # a contrast is kept on the scale of u
-            slopes = [derivative(v, u).value for u in space.u]
-            if None not in slopes and not 0.1 < np.abs(np.array(slopes)).max() < 10:
+            slopes = affine_slopes(v, space.u)
+            if slopes and not 0.1 < np.abs(np.array(slopes)).max() < 10:
                 shift = substitute(v, dict.fromkeys(space.u, 0.0))
                 line = shift + unit_combination(np.array(slopes), space.u)
                 v, scale = straighten(substitute(scale.forward, {V: line}), space.u)

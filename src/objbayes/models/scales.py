@@ -84,8 +84,10 @@ def straighten(value: Expr, u: Sequence[Expr]) -> tuple[Expr, Scale]:
 
     Monotone outer operations are peeled off, which often leaves something linear in a coordinate.
     """
-    trials = 0.5 * scatter(len(u), 8) if is_costly(value) else scatter_widely(len(u), 300)
-    if not np.isfinite(Program([value], u)(*trials)[0]).any():
+    few = (radius * scatter(len(u), 8) for radius in (0.5, 1.5, 3.0))
+    trials = few if is_costly(value) else [scatter_widely(len(u), 300)]
+    program = Program([value], u)
+    if not any(np.isfinite(program(*points)[0]).any() for points in trials):
         raise ModelError(
             "The quantity is infinite or undefined at all parameter values. Look for a division by "
             "zero, or the logarithm of a negative number."
@@ -139,7 +141,8 @@ def _range(value: Expr, u: Sequence[Expr]) -> Domain:
     for sign in (1, -1):
         least, lower = (np.fmin.reduce(sign * x) for x in (far, farther))
         settled = np.isfinite(lower) and abs(least - lower) < 1e-9 * (1 + abs(lower))
-        settled = settled and np.fmin.reduce(sign * near) > lower + 1e-9 * abs(lower)
+        attained = not np.fmin.reduce(sign * near) > lower + 1e-9 * abs(lower)
+        settled = settled and (value.smooth or not attained)  # a smooth value only rounds onto it
         settled = settled and not (sign * anywhere < lower - 1e-9 * (1 + abs(lower))).any()
         bounds.append(sign * (round(float(lower), 12) if settled else -np.inf))
     if value.positive and bounds[0] < 1e-12:

@@ -48,7 +48,7 @@ def scatter(dimension: int, count: int) -> Array:
     for _ in range(30):
         ratio = (1 + ratio) ** (1 / (dimension + 1))
     steps = ratio ** -np.arange(1.0, dimension + 1)
-    return np.asarray(2 * ((0.37 + steps[:, None] * np.arange(1, count + 1) * 7) % 1) - 1)
+    return np.asarray(2 * ((0.37 + steps[:, None] * np.arange(1, count + 1)) % 1) - 1)
 
 
 def scatter_widely(dimension: int, count: int) -> Array:

@@ -34,6 +34,9 @@ def whole_line(function: Costly, anchor: float, x: Expr) -> Expr:
     """Tabulate a function of one variable where it can be computed, and continue its tails."""
     origin = round(4 * np.arcsinh(anchor)) / 4
     sides = [_outward(function, origin, direction) for direction in (-1, 1)]
+    for i in (0, 1):  # the origin itself may be the last point that can be computed
+        if not sides[i][0].size and np.isfinite(value := function(np.sinh([[origin]]))).all():
+            sides[i] = np.array([origin]), value
     a, values = (np.concatenate([left[::-1], right]) for left, right in zip(*sides, strict=True))
     if len(a) < 6:
         raise AccuracyError("the information can be computed over too short a range")

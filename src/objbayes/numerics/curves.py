@@ -144,6 +144,9 @@ class Curves:
         inside = np.searchsorted(key, key[self.ends] + np.array([[0.1], [-0.1]])) - np.array(
             [[0], [1]]
         )
+        if not known.all() and (have := np.flatnonzero(known)).size:  # step over any NaN there
+            places = np.searchsorted(have, inside + np.array([[0], [1]])) - np.array([[0], [1]])
+            inside = have.take(places, mode="clip")
         inside = np.minimum(np.maximum(inside, self.ends[0]), self.ends[1])
         self.end_height = self.height[self.ends]
         rise = self.height[inside] - self.end_height

@@ -140,12 +140,12 @@ def interpolant(values: Array, x: Array) -> Operation | None:
     """Return a spline through lattice values, or None if too few of them are finite."""
     from scipy.interpolate import NdBSpline, make_interp_spline
 
-    d, missing = values.ndim, np.isnan(values)
-    values = values.copy()
+    d, values = values.ndim, values.copy()
     for pair in combinations(range(d), 2):
         planes = np.moveaxis(values, pair, (-2, -1))
         for plane in planes[None] if d == 2 else planes:
             _continue_plane(plane, x)
+    missing = np.isnan(values)
     for bend, axis in product((0.003, 0.003, 0.05, np.inf, np.inf), reversed(range(d))):
         lines = np.moveaxis(values, axis, -1)
         values = np.moveaxis(np.where(np.isnan(lines), continued(lines, x, bend), lines), -1, axis)
@@ -188,10 +188,9 @@ def _beyond(spline: Callable[..., Array], base: Array, value: Array, past: Array
     d, gain = len(base), np.zeros(len(value))
     if d == 1:
         return np.asarray(snapped(spline(base.T, nu=(1,)), 2e-4) * past[0])
-    legs = np.eye(d)[:, :, None] * past
-    if d == 2:  # along the diagonal, and then along one axis
-        diagonal = np.sign(past) * np.abs(past).min(0)
-        legs = np.array([diagonal, past - diagonal])
+    # Go along the diagonal until one coordinate has arrived, and so on with the others.
+    stops = np.sort(np.abs(past), axis=0)[:, None]
+    legs = np.diff(np.clip(past, -stops, stops), axis=0, prepend=0)
     gradient = np.array([spline(base.T, nu=step) for step in np.eye(d, dtype=int)])
     for leg in legs:
         used = leg.any(0)
@@ -217,11 +216,11 @@ def _rise(slope: Array, length: Array) -> Array:
 def _base(x: Array, reach: float) -> Array:
     """Return the points of the lattice whose tangent planes serve for the points x (d, N).
 
-    In a plane, bends run out along the axes and the diagonals. A point near one of those is
+    Bends run out along the axes and the diagonals. A point near one of those is
     matched with one that is as near to it; any other, with one that is clear of both.
     """
     size = np.abs(x)
-    if len(x) != 2 or size.max(initial=0) <= reach:
-        return np.clip(x, -reach, reach)
-    along_diagonal = reach - (size.max(0) - size)
+    if size.max(initial=0) <= reach:
+        return x
+    along_diagonal = reach - (np.maximum(size.max(0), reach) - size)
     return np.asarray(np.sign(x) * np.minimum(size, np.maximum(along_diagonal, reach / 2)))

@@ -22,7 +22,7 @@ _HALF_RANGE = 32  # tiles on each side of 0, in asinh(x)
 _POINTS = {1: 14, 2: 12, 3: 8}
 _DEEPEST = {1: 4, 2: 2, 3: 1}
 _UNBUILT = -1
-_FAR = 3.0  # in asinh(x); in several variables, tiles beyond are met by probes, and are not split
+_FAR = 3.0  # in asinh(x); in several variables, tiles beyond are met by probes, and seldom split
 _SCOUTS = np.array([-0.95, 0.95])
 _STENCIL = np.array([1.0, -1.0, 2.0, -2.0])
 
@@ -139,7 +139,8 @@ class Table:
             coefficients = _along(self._fit, coefficients, axis)
         error = sum(np.abs(coefficients.take([-2, -1], axis)).max(cube) for axis in cube)
         allowed = self._tolerance * 30 ** (d - 1) + 1e-10 * np.abs(values).max(cube)
-        final = (error <= allowed) | (span == 1) | far | ~np.isfinite(values).any(cube)
+        bent = np.isfinite(error) & (error > 100 * allowed) & (np.abs(middle) < _FAR + 1).all(0)
+        final = (error <= allowed) | (span == 1) | (far & ~bent) | ~np.isfinite(values).any(cube)
         coefficients = np.where(
             error <= (1 if self._edges else 1e4) * allowed, coefficients, np.nan
         )

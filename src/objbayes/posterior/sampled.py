@@ -5,14 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from objbayes.errors import AccuracyError, ModelError, ObjbayesError
+from objbayes.errors import ModelError, ObjbayesError
 from objbayes.models.design import Design
 from objbayes.models.domains import between
 from objbayes.models.likelihood import Likelihood
 from objbayes.models.quantities import Quantity
 from objbayes.models.scales import Scale, V
 from objbayes.numerics.arrays import Array, quietly, stack
-from objbayes.numerics.symbolic import Expr, Program, constant, derivative, substitute
+from objbayes.numerics.symbolic import (
+    Expr,
+    Program,
+    affine_slopes,
+    constant,
+    substitute,
+)
 from objbayes.numerics.symbolic.functions import asinh, maximum, minimum, sinh
 from objbayes.numerics.tables import table_variables
 from objbayes.posterior.distribution import Distribution
@@ -71,10 +77,10 @@ def coordinate(
             return np.where(missing, np.sign(side.mean()) * np.inf, v)
     if table_variables(quantity.v):
         if lost > unreached:
-            raise AccuracyError(
+            raise ModelError(
                 f"{quantity.name} cannot be computed with posterior probability {lost:.2g}: it is "
-                "undefined there, or too extreme to tabulate. Add data, or give the model its "
-                "formula, as in ob.Model(..., quantile=)."
+                "infinite there, or too extreme to tabulate. Add data, or give ob.Model its "
+                "formula, with mean=, sd= or quantile=."
             )
     elif lost > _NEGLIGIBLE:
         raise ModelError(
@@ -158,7 +164,7 @@ def exponential_of_location(design: Design, scale: Scale, *v: Expr) -> bool:
 def _estimate(source: Sampler, quantity: Quantity, tolerance: float) -> tuple[Empirical, Sample]:
     likelihood, design = source.target.likelihood, source.target.likelihood.design
     doubtful = exponential_of_location(design, quantity.scale, quantity.v)
-    if any(derivative(quantity.v, u).value is None for u in design.space.u):
+    if affine_slopes(quantity.v, design.space.u) is None:
         first = next(source.samples(tolerance))
         v = coordinate(likelihood, quantity, first, _MOST_UNREACHED)
         unfolded = quantity if design.charts(quantity) else _unfolded(design, quantity, first, v)

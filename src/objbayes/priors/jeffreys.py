@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from objbayes.errors import NoPriorError
 from objbayes.models.design import Design
 from objbayes.numerics import grids
 from objbayes.numerics.arrays import Array
@@ -33,9 +32,4 @@ def jeffreys_prior(design: Design, rough: bool = False) -> Density:
         if error < _ROUGHEST:
             note = f"Its log density is within about {error:.1g} of the Jeffreys prior's."
             return Density("rough_jeffreys", log, notes=(note,))
-        raise NoPriorError(
-            f"The Jeffreys prior of {design.model!r} ties three parameters together too tightly "
-            "for a quick table. Give a prior of your own, or ask for prior='jeffreys', which can "
-            "take minutes."
-        )
     return Density("jeffreys", additive(log_root, point, u, cheap), error=TABLE_ERROR)

@@ -21,7 +21,7 @@ from objbayes.models.law import Law
 from objbayes.models.quantities import Quantity
 from objbayes.numerics.arrays import Array, logsumexp, quietly, scatter
 from objbayes.numerics.separable import term
-from objbayes.numerics.symbolic import constant, derivative
+from objbayes.numerics.symbolic import affine_slopes, constant
 from objbayes.numerics.symbolic.expression import ordered
 from objbayes.numerics.symbolic.functions import absolute, maximum
 from objbayes.priors.density import Density
@@ -88,7 +88,7 @@ def special_prior(design: Design, quantity: Quantity) -> Density | None:
     """Return a non-regular model's reference prior, unless it must be built from `log_rates`."""
     if _has_fixed_limits(design):
         return None
-    linear = all(derivative(quantity.v, u).value is not None for u in design.space.u)
+    linear = affine_slopes(quantity.v, design.space.u) is not None
     if (linear or len(design.space) == 1) and affine_group(design) is not None:
         # Every step is a pure location or scale problem, for which the limit is known exactly.
         return Density("reference", constant(0))

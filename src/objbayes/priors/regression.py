@@ -14,7 +14,7 @@ from objbayes.models.quantities import Quantity
 from objbayes.models.starts import sized_points
 from objbayes.numerics.arrays import Array, quietly, scatter
 from objbayes.numerics.separable import NO_INTERACTION, additive, interaction, section, term
-from objbayes.numerics.symbolic import Expr, derivative, substitute
+from objbayes.numerics.symbolic import Expr, affine_slopes, substitute
 from objbayes.priors.density import Density
 from objbayes.priors.determinant import log_root_determinant
 from objbayes.priors.information import TABLE_ERROR, anchor, log_pivots
@@ -108,8 +108,8 @@ def flat_reference(design: Design, quantity: Quantity) -> Density | None:
     layout, u, model = design.layout, design.space.u, design.model
     assert isinstance(layout, Regression)
     p, sample = len(layout.names), Design.sample(model)
-    slopes = [derivative(quantity.v, x).value for x in u]
-    if None not in slopes and not any(slopes[p:]):
+    slopes = affine_slopes(quantity.v, u)
+    if slopes and not any(slopes[p:]):
         name = layout.link.target
     elif quantity.v in u[p:] and ("Intercept" in layout.names or len(u) == p + 1):
         name = design.space.names[u.index(quantity.v)]

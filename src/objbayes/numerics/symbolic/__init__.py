@@ -7,6 +7,7 @@ tails, can be differentiated to any order, and runs on arrays of any shape with 
 from objbayes.numerics.symbolic.expression import (
     Expr,
     Operation,
+    affine_slopes,
     constant,
     derivative,
     substitute,
@@ -19,6 +20,7 @@ __all__ = [
     "Expr",
     "Operation",
     "Program",
+    "affine_slopes",
     "constant",
     "derivative",
     "substitute",

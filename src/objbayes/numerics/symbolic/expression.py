@@ -30,6 +30,11 @@ class Operation:
     positive: Callable[..., bool] | None = None
     smooth: bool | None = None  # by default, as smooth as its arguments
 
+    @property
+    def is_step(self) -> bool:
+        """Whether it jumps between constant values, which its zero derivative does not show."""
+        return self.smooth is False and not self.slopes
+
     def __call__(self, *operands: Expr | float) -> Expr:
         args = tuple(a if isinstance(a, Expr) else constant(a) for a in operands)
         if all(a.value is not None for a in args):
@@ -249,3 +254,16 @@ def derivative(expression: Expr, wrt: Expr) -> Expr:
                 (t * slope(node, *node.args) for slope, t in terms if t.value != 0), zero
             )
     return tangent.get(expression, zero)
+
+
+def jumps_in(expression: Expr, *variables: Expr) -> bool:
+    """Say whether `expression` holds a step function of any of `variables`."""
+    return any(n.op and n.op.is_step and n.depends_on(*variables) for n in ordered([expression]))
+
+
+def affine_slopes(expression: Expr, variables: Sequence[Expr]) -> list[float] | None:
+    """Return the constant slopes of `expression` in `variables`, or None if it is not affine."""
+    slopes = [derivative(expression, x).value for x in variables]
+    if None in slopes or jumps_in(expression, *variables):
+        return None
+    return [slope or 0.0 for slope in slopes]

@@ -40,6 +40,7 @@ class Program:
         free: list[int] = []  # slots are reused, which releases arrays while they are in cache
         self._steps: list[tuple[Callable[..., Any], tuple[int, ...], int]] = []
         self._in_place: list[tuple[np.ufunc, int] | None] = []
+        self._exact = [node.op.is_step for node in nodes if node.op]
         shared = kept.union(*((node, *node.args) for node in nodes if _ufunc(node) is None))
         for node in nodes:
             if node.op is None:
@@ -87,9 +88,12 @@ class Program:
         """Bound the rounding error of each output, by carrying a running error through it."""
         slots = [*arrays, *self._preset]
         errors: list[Any] = [None] * len(slots)
-        for function, args, out in self._steps:
+        for (function, args, out), exact in zip(self._steps, self._exact, strict=True):
             values = [slots[a] for a in args]
             result = function(*values)
+            if exact:  # a nudge would flip a comparison of whole numbers
+                slots[out], errors[out] = result, None
+                continue
             error = _EPSILON * np.abs(result)
             for i, a in enumerate(args):
                 if errors[a] is not None:
