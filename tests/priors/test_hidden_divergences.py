@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy.special import gammaln
-from priors.catalogue_models import BETA_BINOMIAL, P, U, normal_term
+from priors.catalogue_models import BETA_BINOMIAL, P, R, U, normal_term
 from scipy import stats
 
 import objbayes as ob
@@ -55,3 +55,25 @@ def test_a_ray_that_rises_towards_a_ridge_is_no_divergence():
     model = ob.Model(dagum, {"a": P, "scale": P, "w": U}, P)
     y = stats.burr(2.1, 1.0).ppf((np.arange(60) + 0.5) / 60)
     assert ob.fit(model, y)["a"].prior.rule == "reference"
+
+
+def test_a_component_can_shrink_onto_a_tie():
+    def logpdf(y, w, mu, s):
+        parts = jnp.log(w) + normal_term(y, mu, s), jnp.log1p(-w) + normal_term(y, 0.0, 1.0)
+        return jnp.logaddexp(*parts)
+
+    def level_at_zero(mu, s):
+        return -(mu**2) / 200 - s
+
+    def vanishing_at_zero(mu, s):
+        return level_at_zero(mu, s) + jnp.log(s)
+
+    model = ob.Model(logpdf, {"w": U, "mu": R, "s": P})
+    y = [-1.3, -0.6, -0.2, 0.1, 0.4, 1.1, 2.2, 2.6, 2.9, 3.1, 3.5, 4.0]
+    assert 2 < ob.fit(model, y, prior=level_at_zero)["mu"].median() < 3.5
+    # Two equal values give the mass of 1 / s^2 over a range of mu that is proportional to s.
+    with pytest.raises(
+        ob.ImproperPosteriorError, match=r"s -> 0 with mu at the observed value 0\.4"
+    ):
+        ob.fit(model, [*y, 0.4], prior=level_at_zero)["mu"]
+    assert 2 < ob.fit(model, [*y, 0.4], prior=vanishing_at_zero)["mu"].median() < 3.5

@@ -100,7 +100,7 @@ class Form:
         return [derivative(self.logpdf, u) for u in self.u]
 
     @cached_property
-    def density(self) -> Program:
+    def density(self) -> LogDensity:
         """Computes the log density in z from `inputs`."""
         return LogDensity(self.logpdf + self.log_jacobian, self.inputs)
 

@@ -3,10 +3,13 @@
 No straight ray from the mode reaches these, as the location and scale must follow each other.
 """
 
+from itertools import permutations
+
 import numpy as np
 
 from objbayes.models.censoring import EXACT
 from objbayes.models.likelihood import Likelihood
+from objbayes.models.starts import candidates
 from objbayes.numerics.arrays import Array, quietly, scatter, stack
 from objbayes.numerics.symbolic import Program
 from objbayes.posterior.propriety import limit_of
@@ -22,7 +25,8 @@ def probe_placed(likelihood: Likelihood, prior: Density, peak: Array) -> dict[in
     """Return the direction of divergence of each member that has one; `peak` is its mode's log."""
     if not likelihood.design.identical:
         return {}
-    return _extreme_scales(likelihood, prior) | _runaway_shape(likelihood, prior, peak)
+    found = _tied_component(likelihood, prior) | _extreme_scales(likelihood, prior)
+    return found | _runaway_shape(likelihood, prior, peak)
 
 
 def _log_posterior(
@@ -31,7 +35,11 @@ def _log_posterior(
     """Evaluate where the `standard` parameters are moved to a centre and scale, by member."""
     design, d = likelihood.design, len(standard)
     u = stack(design.model.law.symmetry.placement(*standard[:, :, None], centre, log_scale)[:d])
-    flat = u.reshape(d, -1, u.shape[-1])
+    return _at(likelihood, prior, u)
+
+
+def _at(likelihood: Likelihood, prior: Density, u: Array) -> Array:
+    design, flat = likelihood.design, u.reshape(len(u), -1, u.shape[-1])
     log_prior = design.memo.get(("in u", prior), lambda: Program([prior.log], design.space.u))
     values = likelihood(likelihood.members, flat) + log_prior.first(*flat)
     return np.reshape(values, u.shape[1:])
@@ -66,8 +74,33 @@ def _extreme_scales(likelihood: Likelihood, prior: Density) -> dict[int, str]:
         found[member] = limit_of(design.plain_chart, direction)
         if _SIDES[probe] < 0:
             name, value = design.space.names[shift.pivot], law.form.to_y([values[probe, member]])[0]
-            found[member] += f" with {name} at the observed value {value:.6g}"
+            found[member] = _on_value(found[member], name, value)
     return found
+
+
+def _tied_component(likelihood: Likelihood, prior: Density) -> dict[int, str]:
+    """Shrink one component of a mixture onto a repeated value, while the others fit the rest."""
+    design, form = likelihood.design, likelihood.design.model.law.form
+    if form.is_vector or form.discrete or form.density.centres is None:
+        return {}
+    exact = True if likelihood.limits is None else likelihood.limits.kind[:, 0] == EXACT
+    if len(likelihood.members) > 1 or (counts := likelihood.weights * exact).max() < 2:
+        return {}
+    tie, domains = likelihood.z[0, counts.argmax(), 0], design.space.domains
+    start = candidates(likelihood, wide=False)[0][:, :1]
+    for i, j in permutations(range(len(domains)), 2):
+        if domains[j].transformed and not domains[i].transformed:
+            u = np.repeat(start, 2, axis=1)
+            u[i], u[j] = tie, u[j] + _LOG_FACTORS[0, :, 0]
+            wide, narrow = (_at(likelihood, prior, u) + u[j])[:, 0]
+            if narrow > -np.inf and wide - narrow < 1e-5:
+                direction = limit_of(design.plain_chart, -np.eye(len(u))[j])
+                return {0: _on_value(direction, design.space.names[i], form.to_y([tie])[0])}
+    return {}
+
+
+def _on_value(direction: str, name: str, value: float) -> str:
+    return f"{direction} with {name} at the observed value {value:.6g}"
 
 
 def _runaway_shape(likelihood: Likelihood, prior: Density, peak: Array) -> dict[int, str]:
