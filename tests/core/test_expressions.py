@@ -7,8 +7,8 @@ import pytest
 from jax.scipy import special, stats
 from numpy.testing import assert_allclose
 
-from objbayes.numerics.symbolic import Program, derivative, variables
-from objbayes.numerics.symbolic.functions import exp, sigmoid
+from objbayes.numerics.symbolic import Program, affine_slopes, derivative, variable, variables
+from objbayes.numerics.symbolic.functions import exp, sigmoid, sign
 from objbayes.numerics.symbolic.rows import RowSum
 from objbayes.numerics.symbolic.tracing import trace
 
@@ -89,3 +89,10 @@ def test_row_sums(rows, members):
     points = rng.random((2, 9, members)) + 0.5
     total = RowSum(trace(term, y, a, b).item(), [y], [a, b])(weights, [data], points)
     assert_allclose(total, np.tensordot(weights, term(data, *points), 1), rtol=1e-10)
+
+
+def test_a_line_with_a_step_is_not_affine():
+    a, b = variable("a"), variable("b")
+    assert affine_slopes(2 * a - b + 1, [a, b]) == [2, -1]
+    assert affine_slopes(2 * a + sign(b), [a, b]) is None
+    assert affine_slopes(2 * a + sign(b), [a]) == [2]

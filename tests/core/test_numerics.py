@@ -12,6 +12,7 @@ from scipy import integrate, special
 
 import objbayes as ob
 from objbayes.models.condensed import gauss_rules
+from objbayes.numerics.curves import Curves, Nodes
 from objbayes.numerics.memo import Memo
 from objbayes.numerics.roots import solve_monotone
 
@@ -78,3 +79,13 @@ def test_threads_share_one_derivation():
     with ThreadPoolExecutor(4) as pool:
         assert all(result is made[0] for result in list(pool.map(ask, range(4))))
     assert len(made) == 1
+
+
+def test_a_nan_beside_the_last_node_does_not_hide_a_falling_tail():
+    t = np.linspace(-6, 6, 49)
+    values = np.where(np.isin(np.arange(49), [0, 2, 46]), np.nan, -t * t / 2)
+    nodes = Nodes(np.zeros(49, dtype=int), t, values[None])
+    with np.errstate(all="ignore"):
+        curves = Curves(nodes, np.zeros(1), np.ones(1), 40.0)
+    assert not curves.open.any()
+    assert curves.log_mass[0] == pytest.approx(np.log(2 * np.pi) / 2, abs=1e-6)

@@ -216,8 +216,8 @@ def _rise(slope: Array, length: Array) -> Array:
 def _base(x: Array, reach: float) -> Array:
     """Return the points of the lattice whose tangent planes serve for the points x (d, N).
 
-    Bends run out along the axes and the diagonals. A point near one of those is
-    matched with one that is as near to it; any other, with one that is clear of both.
+    Bends run out along the axes and the diagonals. A point near one of those is matched with one
+    that is as near to it; any other, with one that is clear of both.
     """
     size = np.abs(x)
     if size.max(initial=0) <= reach:

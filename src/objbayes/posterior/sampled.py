@@ -79,7 +79,7 @@ def coordinate(
         if lost > unreached:
             raise ModelError(
                 f"{quantity.name} cannot be computed with posterior probability {lost:.2g}: it is "
-                "infinite there, or too extreme to tabulate. Add data, or give ob.Model its "
+                "undefined there, or too extreme to tabulate. Add data, or give ob.Model its "
                 "formula, with mean=, sd= or quantile=."
             )
     elif lost > _NEGLIGIBLE:
