@@ -149,3 +149,7 @@ def test_a_mistake_gets_one_message(arguments):
     result = run(*arguments)
     assert isinstance(result.exception, SystemExit)
     assert result.exit_code and result.output.count("Error:") == 1
+
+
+def test_a_formula_that_cancels_far_out_is_still_recognised():
+    assert "polygamma(1, a + b)" in str(ob.prior("beta", "jeffreys").formula)

@@ -77,7 +77,11 @@ class _Sample:
             sum((e * factor.log(at) for factor, e in powers), np.zeros(len(self.log)))
             for at in (self.values, nudged)
         )
-        steady = (np.abs(first - second) < 0.02 * self.slack) | (self.slack == self.slack.min())
+        sizes = np.abs(list(self.values.values()))
+        # No nudge reveals that a sum has lost the smaller of two very unequal parameters.
+        summable = sizes.max(0) < 1e14 * np.where(sizes > 0, sizes, np.inf).min(0)
+        steady = (np.abs(first - second) < 0.02 * self.slack) & summable
+        steady |= self.slack == self.slack.min()
         miss = self.log - first
         miss -= np.median(miss[self.slack == self.slack.min()])
         return bool((np.abs(miss) <= self.slack)[steady].all())
